@@ -1,0 +1,39 @@
+const DAY_SECONDS = 24 * 60 * 60;
+
+/** What a Spec's `limits` can change. They are written into each admission, so a new default changes no old Run. */
+export const DEFAULT_LIMITS = {
+  /** Ends a model that keeps calling tools before it runs up a large bill. */
+  maxTurns: 50,
+  /** Time under a Lease, which leaves out queueing, back-offs and Waits. */
+  maxRunningSeconds: 15 * 60,
+  maxQueueSeconds: 7 * DAY_SECONDS,
+  maxWaitSeconds: 7 * DAY_SECONDS,
+  /** Records of earlier Runs of the Thread that the model is shown, cut between Runs. */
+  maxHistoryRecords: 300,
+  /** Further tries of one Turn's model call. With the default back-off they span about a minute. */
+  maxModelRetries: 6,
+  /** The first back-off. Each later one doubles. */
+  retryBackoffSeconds: 1,
+  /** How long a model call may show no progress. Reasoning models can be silent for minutes. */
+  modelIdleSeconds: 300,
+  /** Executors lost in a row with no call finishing in between. */
+  maxCrashes: 5,
+  /** How long a cancelled call may ignore its signal before the Run is settled without it. */
+  stopGraceSeconds: 5,
+  /** The same for a call that is not interruptible, which is left to finish. */
+  finishGraceSeconds: 15 * 60,
+};
+
+export const MIB = 1024 * 1024;
+
+/** An input, a message, a Wait's answer, a model's reply or a tool's result. */
+export const CONTENT_BYTES_MAX = 32 * MIB;
+
+/** A Spec's text. Its canonical form must fit in one gRPC reply. */
+export const SPEC_BYTES_MAX = 2 * MIB;
+
+/** Keeps the protocol state, which lists a Turn's calls, small. */
+export const CALLS_PER_TURN_MAX = 256;
+
+/** Messages and early events that one Run takes; the protocol state remembers each. */
+export const MESSAGES_PER_RUN_MAX = 1000;
