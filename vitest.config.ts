@@ -1,0 +1,20 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const source = (path: string) => fileURLToPath(new URL(path, import.meta.url));
+
+export default defineConfig({
+  resolve: {
+    alias: [
+      { find: /^runnel-runtime$/, replacement: source("sdk/index.ts") },
+      { find: /^runnel-runtime\/testing$/, replacement: source("sdk/testing.ts") },
+    ],
+  },
+  test: {
+    include: ["**/*.test.ts"],
+    maxWorkers: 2,
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    expect: { poll: { timeout: 30_000 } },
+  },
+});
