@@ -1,0 +1,115 @@
+import type { StoredCommit } from "../storage.js";
+import type { Connection } from "./connection.js";
+import { Consumer } from "./consumer.js";
+import type { Live } from "./live.js";
+import type { RecordsStream } from "./streams.js";
+
+const REOPEN_MS = 100;
+const WARNING_INTERVAL_MS = 10_000;
+
+/** A tail's place in one stream. */
+export interface Follower {
+  /** Of the last Commit that it took. */
+  position: number;
+  take(commits: StoredCommit[]): void;
+  isFull(): boolean;
+}
+
+/** A position in the stream that outlives its consumers, and those who read from it. */
+interface Cursor {
+  position: number;
+  followers: Set<Follower>;
+  consumer?: Consumer;
+  reopening?: NodeJS.Timeout;
+}
+
+/**
+ * Feeds one stream to the tails of this process.
+ *
+ * Those that have caught up share one cursor, which also serves `live`. It waits for nobody: a tail that is full
+ * leaves it, and catches up again on a cursor of its own, at its own pace.
+ */
+export class Feed {
+  readonly #connection: Connection;
+  readonly #stream: RecordsStream;
+  readonly #live: Live;
+  readonly #cursors = new Map<Follower, Cursor>();
+  #shared: Cursor | undefined;
+  #lastWarning = -Infinity;
+
+  constructor(connection: Connection, stream: RecordsStream, live: Live) {
+    this.#connection = connection;
+    this.#stream = stream;
+    this.#live = live;
+  }
+
+  /** To be called whenever the follower has room. */
+  supply(follower: Follower): void {
+    const cursor = this.#cursors.get(follower);
+    if (cursor) return cursor.consumer?.pull();
+    if (this.#shared && follower.position >= this.#shared.position) return this.#join(follower, this.#shared);
+    const own: Cursor = { position: follower.position, followers: new Set() };
+    this.#join(follower, own);
+    this.#open(own);
+  }
+
+  leave(follower: Follower): void {
+    const cursor = this.#cursors.get(follower);
+    if (!cursor) return;
+    this.#cursors.delete(follower);
+    cursor.followers.delete(follower);
+    if (cursor.followers.size > 0) return;
+    clearTimeout(cursor.reopening);
+    cursor.consumer?.close();
+    if (cursor !== this.#shared) return;
+    this.#shared = undefined;
+    this.#live.feedStopped();
+  }
+
+  #join(follower: Follower, cursor: Cursor): void {
+    this.leave(follower);
+    this.#cursors.set(follower, cursor);
+    cursor.followers.add(follower);
+  }
+
+  #open(cursor: Cursor): void {
+    const reopen = () => void (cursor.reopening = setTimeout(() => this.#open(cursor), REOPEN_MS));
+    if (!this.#connection.connected) return reopen();
+    cursor.consumer = new Consumer(this.#connection, this.#stream, cursor.position, {
+      onCommits: (commits, atHead) => this.#onCommits(cursor, commits, atHead),
+      wantsMore: () => cursor === this.#shared || [...cursor.followers].every((follower) => !follower.isFull()),
+      onBroken: (reason) => {
+        this.#warn(reason);
+        reopen();
+      },
+    });
+  }
+
+  #warn(reason: string): void {
+    if (performance.now() - this.#lastWarning < WARNING_INTERVAL_MS) return;
+    this.#lastWarning = performance.now();
+    this.#connection.logger.warn({ stream: this.#stream.name, reason }, "Replacing a tail's consumer");
+  }
+
+  #onCommits(cursor: Cursor, commits: StoredCommit[], atHead: boolean): void {
+    cursor.position = commits.at(-1)?.position ?? cursor.position;
+    if (cursor === this.#shared) this.#live.feed(commits);
+    for (const follower of cursor.followers) {
+      follower.take(commits);
+      if (cursor === this.#shared) {
+        if (follower.isFull()) this.leave(follower);
+      } else if (!follower.isFull()) {
+        this.#share(follower, cursor, atHead);
+      }
+    }
+  }
+
+  #share(follower: Follower, own: Cursor, atHead: boolean): void {
+    if (this.#shared) {
+      if (own.position >= this.#shared.position) this.#join(follower, this.#shared);
+    } else if (atHead) {
+      this.#shared = own;
+      this.#live.feedStarted();
+    }
+  }
+}

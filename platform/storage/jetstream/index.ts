@@ -1,0 +1,184 @@
+import { ConfigError, Unavailable } from "../../../core/errors.js";
+import type { Logger } from "../../logger.js";
+import { checkCheckpoint, checkKey, checkPosition, checkRunId, checkValue, isRunId } from "../checks.js";
+import type { LiveListener, Page, RunAddress, Storage } from "../storage.js";
+import { demand, retrying } from "./api.js";
+import { Connection } from "./connection.js";
+import { Feed } from "./feed.js";
+import { createValue, getValue, listSubjects, putValue, removeSubjects } from "./keys.js";
+import { Live } from "./live.js";
+import { readRun } from "./read.js";
+import { checkServer, checkSync } from "./server-checks.js";
+import { openStreams, type RecordsStream } from "./streams.js";
+import { KEYS_PREFIX, SLOTS, deltasSubject, runSubject, slotOf } from "./subjects.js";
+import { Tail } from "./tail.js";
+import { Writer } from "./writer.js";
+
+export interface JetStreamOptions {
+  /** `nats://[user:password@]host[:port]` or `tls://...`, with commas between servers. */
+  url: string;
+  token?: string;
+  /** Each node's monitoring port, which shows whether it syncs every write. */
+  monitorUrls?: string[];
+  /** Skips that check, and accepts that a power cut can lose acknowledged writes. */
+  acceptUnsynced?: boolean;
+  /** How many streams share the Runs: 1 by default, 64 at most, and fixed when the store is first opened. */
+  streams?: number;
+  logger: Logger;
+}
+
+export async function openJetStream(options: JetStreamOptions): Promise<Storage> {
+  const { url, token, monitorUrls = [], acceptUnsynced = false, streams: count = 1, logger } = options;
+  if (!Number.isInteger(count) || count < 1 || count > SLOTS) {
+    throw new ConfigError(`The number of streams must be from 1 to ${SLOTS}, not ${count}.`);
+  }
+  const connection = await Connection.open(url, token, logger);
+  try {
+    checkServer(connection);
+    if (!acceptUnsynced) await checkSync(monitorUrls, logger);
+    const { streams, slots } = await openStreams(connection, count);
+    return new JetStreamStorage(connection, streams, slots);
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
+}
+
+interface OpenStream {
+  stream: RecordsStream;
+  writer: Writer;
+  live: Live;
+  feed: Feed;
+}
+
+class JetStreamStorage implements Storage {
+  readonly streams: number;
+  readonly #connection: Connection;
+  readonly #open: OpenStream[];
+  readonly #slots: number[];
+  readonly #tails = new Set<Tail>();
+
+  constructor(connection: Connection, streams: RecordsStream[], slots: number[]) {
+    this.streams = streams.length;
+    this.#connection = connection;
+    this.#slots = slots;
+    this.#open = streams.map((stream) => {
+      const live = new Live(connection, stream);
+      return { stream, live, writer: new Writer(connection, stream), feed: new Feed(connection, stream, live) };
+    });
+  }
+
+  append(run: RunAddress, after: number, data: Uint8Array): Promise<number | undefined> {
+    // Not `async`, which would cost every Commit a second promise.
+    try {
+      checkPosition(after);
+      checkValue(data);
+      return this.#streamOf(run.runId).writer.append(runSubject(run), after, data);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  async read(runId: string, after: number): Promise<Page> {
+    checkPosition(after);
+    if (!isRunId(runId)) return { commits: [], more: false };
+    return readRun(this.#connection, this.#streamOf(runId).stream, runId, after);
+  }
+
+  heads(): Promise<number[]> {
+    return retrying(this.#connection, () => this.#headsOnce());
+  }
+
+  async tail(...[after, handler, signal]: Parameters<Storage["tail"]>): Promise<void> {
+    const feeds = this.#open.map(({ feed }) => feed);
+    const tail = new Tail(feeds, after);
+    this.#tails.add(tail);
+    signal.addEventListener("abort", tail.stop);
+    try {
+      const heads = await this.#awaitHeads(signal);
+      if (!heads) return;
+      checkCheckpoint(after, heads);
+      await tail.run(handler);
+    } finally {
+      tail.stop();
+      this.#tails.delete(tail);
+      signal.removeEventListener("abort", tail.stop);
+    }
+  }
+
+  live(runId: string, listener: LiveListener): () => void {
+    const { live, writer } = this.#streamOf(runId);
+    return live.listen(runId, writer.acknowledged, listener);
+  }
+
+  sendDeltas(runId: string, data: Uint8Array): void {
+    checkRunId(runId);
+    this.#connection.publish(deltasSubject(runId), data);
+  }
+
+  onDeltas(runId: string, listener: (data: Uint8Array) => void): () => void {
+    checkRunId(runId);
+    return this.#connection.subscribe(deltasSubject(runId), (message) => listener(message.data));
+  }
+
+  async get(key: string): Promise<Uint8Array | undefined> {
+    return getValue(this.#connection, keySubject(key));
+  }
+
+  async put(key: string, value: Uint8Array): Promise<void> {
+    checkValue(value);
+    await putValue(this.#connection, keySubject(key), value);
+  }
+
+  async create(key: string, value: Uint8Array): Promise<Uint8Array> {
+    checkValue(value);
+    return createValue(this.#connection, keySubject(key), value);
+  }
+
+  async keys(prefix: string): Promise<string[]> {
+    const subjects = await listSubjects(this.#connection, `${keySubject(prefix)}.>`);
+    return subjects.map((subject) => subject.slice(KEYS_PREFIX.length));
+  }
+
+  async remove(prefix: string): Promise<void> {
+    await removeSubjects(this.#connection, `${keySubject(prefix)}.>`);
+  }
+
+  async close(): Promise<void> {
+    for (const tail of this.#tails) tail.stop();
+    await this.#connection.close();
+  }
+
+  #streamOf(runId: string): OpenStream {
+    checkRunId(runId);
+    return this.#open[this.#slots[slotOf(runId)]!]!;
+  }
+
+  #headsOnce(): Promise<number[]> {
+    type Info = { state: { last_seq: number }; cluster?: { leader?: string; replicas?: unknown[] } };
+    return Promise.all(
+      this.#open.map(async ({ stream: { name } }) => {
+        const { state, cluster } = await demand<Info>(this.#connection, `STREAM.INFO.${name}`);
+        // While there is no leader, a replica that lags may answer.
+        if (cluster?.replicas && !cluster.leader) throw new Unavailable(`Stream ${name} has no leader.`);
+        return state.last_seq;
+      }),
+    );
+  }
+
+  /** A tail waits out any outage, also at its start. */
+  async #awaitHeads(signal: AbortSignal): Promise<number[] | undefined> {
+    const attempt = async () => (signal.aborted ? undefined : this.#headsOnce());
+    try {
+      return await retrying(this.#connection, attempt, Infinity);
+    } catch (error) {
+      if (this.#connection.closed) return undefined;
+      throw error;
+    }
+  }
+}
+
+function keySubject(key: string): string {
+  checkKey(key);
+  return KEYS_PREFIX + key;
+}

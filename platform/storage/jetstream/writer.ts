@@ -1,0 +1,141 @@
+import { randomBytes } from "node:crypto";
+import { PATIENCE_MS, answerOf, noAnswer } from "./api.js";
+import { conditionHeader, settle, type Write } from "./conditional-write.js";
+import type { Connection, Message } from "./connection.js";
+import type { RecordsStream } from "./streams.js";
+
+/** A batch shares its syncs but costs about as much as this many single writes. */
+const BATCH_COMMITS_MIN = 12;
+/** The server takes 1,000. */
+const BATCH_COMMITS_MAX = 500;
+const BATCH_BYTES_MAX = 4 * 1024 * 1024;
+/** A second batch keeps the server busy while the first is answered, but is worth its cost only when large. */
+const BATCHES_OPEN_MAX = 2;
+const SECOND_BATCH_COMMITS_MIN = 128;
+/** Where the server has no batches. More would only wait in its queue until they time out. */
+const SINGLES_OPEN_MAX = 128;
+const OFFLINE_CHECK_MS = 100;
+
+interface Append extends Write {
+  since: number;
+  resolve(position: number | undefined): void;
+  reject(error: unknown): void;
+}
+
+/** Appends to one stream, with group commit: what comes while the server is busy goes out together. */
+export class Writer {
+  /** The highest position that this writer was told of. */
+  acknowledged = 0;
+  readonly #connection: Connection;
+  readonly #stream: RecordsStream;
+  readonly #batchPrefix = randomBytes(9).toString("base64url");
+  #batchCount = 0;
+  #waiting: Append[] = [];
+  #batchesOpen = 0;
+  #singlesOpen = 0;
+  #scheduled = false;
+
+  constructor(connection: Connection, stream: RecordsStream) {
+    this.#connection = connection;
+    this.#stream = stream;
+  }
+
+  append(subject: string, after: number, data: Uint8Array): Promise<number | undefined> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ subject, after, data, since: performance.now(), resolve, reject });
+      this.#schedule();
+    });
+  }
+
+  /** At the end of this turn of the event loop, when all who were just acknowledged have appended again. */
+  #schedule(): void {
+    if (this.#scheduled || this.#waiting.length === 0) return;
+    this.#scheduled = true;
+    if (this.#connection.connected) setImmediate(this.#flush);
+    else setTimeout(this.#flush, OFFLINE_CHECK_MS);
+  }
+
+  readonly #flush = (): void => {
+    this.#scheduled = false;
+    this.#expire();
+    if (!this.#connection.connected) return this.#schedule();
+    if (!this.#stream.atomic) return this.#sendSingly(SINGLES_OPEN_MAX - this.#singlesOpen);
+    while (
+      this.#batchesOpen < BATCHES_OPEN_MAX &&
+      this.#waiting.length >= (this.#batchesOpen === 0 ? BATCH_COMMITS_MIN : SECOND_BATCH_COMMITS_MIN)
+    ) {
+      this.#sendBatch(this.#takeBatch());
+    }
+    if (this.#batchesOpen === 0 && this.#singlesOpen + this.#waiting.length < BATCH_COMMITS_MIN) {
+      this.#sendSingly(this.#waiting.length);
+    }
+  };
+
+  #expire(): void {
+    const oldest = this.#connection.closed ? Infinity : performance.now() - PATIENCE_MS;
+    const kept = this.#waiting.findIndex((append) => append.since > oldest);
+    if (kept === 0) return;
+    const error = noAnswer(this.#connection);
+    for (const append of this.#waiting.splice(0, kept < 0 ? Infinity : kept)) append.reject(error);
+  }
+
+  #sendSingly(count: number): void {
+    for (const append of this.#waiting.splice(0, count)) this.#sendOne(append);
+  }
+
+  #sendOne(append: Append): void {
+    this.#singlesOpen++;
+    this.#connection.send(append.subject, append.data, conditionHeader(append.after), (reply) => {
+      this.#singlesOpen--;
+      this.#onReply([append], reply);
+    });
+  }
+
+  /** The server refuses a batch with two conditions on one subject, so a Run's second Commit goes by itself. */
+  #takeBatch(): Append[] {
+    const batch = new Map<string, Append>();
+    let taken = 0;
+    for (let bytes = 0; taken < this.#waiting.length && taken < BATCH_COMMITS_MAX && bytes < BATCH_BYTES_MAX; taken++) {
+      const append = this.#waiting[taken]!;
+      bytes += append.data.length;
+      if (batch.has(append.subject)) queueMicrotask(() => this.#sendOne(append));
+      else batch.set(append.subject, append);
+    }
+    this.#waiting.splice(0, taken);
+    return [...batch.values()];
+  }
+
+  #sendBatch(batch: Append[]): void {
+    this.#batchesOpen++;
+    const batchHeaders = `Nats-Batch-Id: ${this.#batchPrefix}${(this.#batchCount++).toString(36)}\r\nNats-Batch-Sequence: `;
+    batch.forEach(({ subject, after, data }, index) => {
+      const headers = `${conditionHeader(after)}${batchHeaders}${index + 1}\r\n`;
+      if (index < batch.length - 1) return this.#connection.publish(subject, data, headers);
+      this.#connection.send(subject, data, `${headers}Nats-Batch-Commit: 1\r\n`, (reply) => {
+        this.#batchesOpen--;
+        this.#onReply(batch, reply);
+      });
+    });
+  }
+
+  #onReply(sent: Append[], reply: Message | undefined): void {
+    this.#schedule();
+    const ack = answerOf<{ seq: number; count?: number }>(reply);
+    // A server that knows nothing of batches stores their messages one by one, and gives no count.
+    if (ack && !ack.error && ack.seq > 0 && (ack.count ?? 1) === sent.length) {
+      sent.forEach((append, index) => this.#resolve(append, ack.seq - sent.length + 1 + index));
+      return;
+    }
+    for (const append of sent) {
+      settle(this.#connection, this.#stream.name, append, append.since).then(
+        (position) => this.#resolve(append, position),
+        append.reject,
+      );
+    }
+  }
+
+  #resolve(append: Append, position: number | undefined): void {
+    this.acknowledged = Math.max(this.acknowledged, position ?? 0);
+    append.resolve(position);
+  }
+}
