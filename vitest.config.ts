@@ -12,6 +12,7 @@ export default defineConfig({
   },
   test: {
     include: ["**/*.test.ts"],
+    globalSetup: "test/servers/global-setup.ts",
     maxWorkers: 2,
     testTimeout: 60_000,
     hookTimeout: 60_000,
