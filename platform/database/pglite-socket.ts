@@ -1,5 +1,12 @@
+import { statfs } from "node:fs/promises";
+import { dirname } from "node:path";
 import { Duplex } from "node:stream";
 import { Worker } from "node:worker_threads";
+import { StorageFull } from "../../core/errors.js";
+import { MIB } from "../../core/limits.js";
+
+/** About what a new database takes. */
+const ROOM_TO_START_BYTES = 48 * MIB;
 
 /** Stands in for `pg`'s socket. At its other end is a PGlite in a thread of its own, which lives as long as it does. */
 export class PgliteSocket extends Duplex {
@@ -19,12 +26,13 @@ export class PgliteSocket extends Duplex {
 
   connect(): void {
     void Promise.resolve(this.#previous?.ended).then(() => {
+      let failure: Error | undefined;
       this.#worker = startWorker(this.#dataDir)
         .on("message", (bytes: Uint8Array | null) => (bytes ? this.push(bytes) : this.emit("connect")))
-        .on("error", (error) => this.destroy(error))
+        .on("error", (error) => (failure = error))
         .on("exit", (code) => {
           this.#setEnded(code === 0);
-          this.destroy();
+          void explain(failure, this.#dataDir).then((error) => this.destroy(error));
         });
     });
   }
@@ -47,6 +55,14 @@ export class PgliteSocket extends Duplex {
     void this.#worker?.terminate();
     done(error);
   }
+}
+
+/** PGlite does not say why it could not start. */
+async function explain(failure: Error | undefined, dataDir: string | undefined): Promise<Error | undefined> {
+  if (!failure || dataDir === undefined) return failure;
+  const disk = await statfs(dirname(dataDir)).catch(() => undefined);
+  const isFull = disk && disk.bavail * disk.bsize < ROOM_TO_START_BYTES;
+  return isFull ? new StorageFull(`The disk of ${dataDir} is full.`) : failure;
 }
 
 function startWorker(dataDir: string | undefined): Worker {
