@@ -1,0 +1,65 @@
+// Writes dist/. With --no-check it leaves type errors to `npm run typecheck`, which is much quicker.
+// tsc writes to a staging folder and changed files are then renamed into place, so that a program that is running
+// from dist/ never meets a missing or half-written file.
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { tsImport } from "tsx/esm/api";
+import * as freshness from "./freshness.mjs";
+
+const { BUILD_STAMP, GENERATE_STAMP, filesUnder, isCurrent } = freshness;
+const WORK = "node_modules/.cache/runnel-build";
+const STAGING = join(WORK, "staging");
+const OUTPUT = join(STAGING, "dist");
+const SCHEMA = "dist/spec.schema.json";
+const OTHER_BUILD_MS = 10 * 60_000;
+
+function node(...args) {
+  // Standard output may be npm's own, as in `npm pack --json`.
+  const { status } = spawnSync(process.execPath, args, { stdio: ["ignore", 2, 2] });
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+function generate() {
+  const inputs = freshness.generateInputs();
+  if (isCurrent(GENERATE_STAMP, inputs)) return;
+  rmSync(GENERATE_STAMP, { force: true });
+  node("scripts/generate.mjs");
+  writeFileSync(GENERATE_STAMP, inputs);
+}
+
+function compile() {
+  // tsc never deletes the output of a file that is gone, so another set of files starts afresh.
+  const layoutStamp = join(STAGING, "layout");
+  const layout = [readFileSync("tsconfig.json", "utf8"), ...freshness.sourceFiles()].join("\n");
+  if (!isCurrent(layoutStamp, layout)) rmSync(STAGING, { recursive: true, force: true });
+  mkdirSync(STAGING, { recursive: true });
+  writeFileSync(layoutStamp, layout);
+  const incremental = ["--incremental", "--tsBuildInfoFile", join(STAGING, "tsbuildinfo")];
+  const check = process.argv.includes("--no-check") ? ["--noCheck"] : [];
+  node("node_modules/typescript/bin/tsc", "--outDir", OUTPUT, ...incremental, ...check);
+}
+
+function place(path, text) {
+  if (isCurrent(path, text)) return;
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(`${path}.new`, text, { mode: path === "dist/cli/main.js" ? 0o755 : 0o644 });
+  renameSync(`${path}.new`, path);
+}
+
+const { lockFolder } = await tsImport("../platform/servers/folder-lock.ts", import.meta.url);
+const lock = await lockFolder(WORK, OTHER_BUILD_MS);
+
+console.error("Building Runnel");
+generate();
+const inputs = freshness.buildInputs();
+compile();
+
+rmSync(BUILD_STAMP, { force: true });
+for (const path of filesUnder(OUTPUT)) place(relative(STAGING, path), readFileSync(path, "utf8"));
+for (const path of filesUnder("dist")) if (path !== SCHEMA && !existsSync(join(STAGING, path))) rmSync(path);
+
+const { specJsonSchema } = await import("../dist/core/spec/schema.js");
+place(SCHEMA, `${JSON.stringify(specJsonSchema(), null, 2)}\n`);
+place(BUILD_STAMP, inputs);
+await lock.close();
