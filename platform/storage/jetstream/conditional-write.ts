@@ -1,6 +1,7 @@
 import { StorageFull, Unavailable } from "../../../core/errors.js";
 import { leaderGet, refusal, request, retrying, type ApiError } from "./api.js";
 import type { Connection } from "./connection.js";
+import { DISK_FULL } from "./monitor.js";
 
 export interface Write {
   subject: string;
@@ -10,7 +11,7 @@ export interface Write {
 }
 
 const WRONG_LAST_SEQUENCE = 10071;
-const STORE_FAILED = 10077;
+const STREAM_FULL = /maximum (bytes|messages) exceeded/;
 /** The account's limit, the server's limit, and no room for a new stream. */
 const OUT_OF_RESOURCES = [10002, 10023, 10047];
 
@@ -19,19 +20,24 @@ export function conditionHeader(after: number): string {
 }
 
 export function storageFull({ err_code, description }: ApiError): StorageFull | undefined {
-  const full =
-    OUT_OF_RESOURCES.includes(err_code) ||
-    (err_code === STORE_FAILED && /maximum (bytes|messages)|no space|quota/.test(description));
-  if (!full) return undefined;
+  if (DISK_FULL.test(description)) return diskFull();
+  if (!OUT_OF_RESOURCES.includes(err_code) && !STREAM_FULL.test(description)) return undefined;
   return new StorageFull(
-    `JetStream's store is full: ${description} (${err_code}). ` +
-      "Free disk space, or raise max_file_store or the account's or stream's limit.",
+    `JetStream's store is full: ${description} (${err_code}). Raise max_file_store, or the account's or stream's limit.`,
   );
+}
+
+function diskFull(): StorageFull {
+  return new StorageFull("JetStream's disk is full. Free some space, then restart nats-server.");
 }
 
 /** One try. Gives the new position, or else where the subject's last message is. */
 export async function writeOnce(connection: Connection, write: Write): Promise<{ stored: number } | { last: number }> {
-  const ack = await request<{ seq: number }>(connection, write.subject, write.data, conditionHeader(write.after));
+  const ack = await request<{ seq: number }>(connection, write.subject, write.data, conditionHeader(write.after)).catch(
+    async (error: unknown) => {
+      throw connection.connected && (await connection.monitor.diskIsFull()) ? diskFull() : error;
+    },
+  );
   if (!ack.error) return { stored: ack.seq };
   if (ack.error.err_code === WRONG_LAST_SEQUENCE) return { last: Number(/\d+$/.exec(ack.error.description)?.[0]) };
   throw storageFull(ack.error) ?? refusal(ack.error);

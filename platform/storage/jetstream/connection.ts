@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorCode, Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
+import type { Monitor } from "./monitor.js";
 import { parseServers } from "./server-url.js";
 
 /** Each field is decoded when first read, and `headers` is slow: keep it off the path of every Commit. */
@@ -45,6 +46,7 @@ class HeaderLines extends MsgHdrsImpl {
 export class Connection {
   readonly server: ServerFacts;
   readonly hosts: string;
+  readonly monitor: Monitor;
   readonly logger: Logger;
   connected = true;
   closed = false;
@@ -56,7 +58,7 @@ export class Connection {
   #tick = 0;
   #lastId = 0;
 
-  static async open(url: string, token: string | undefined, logger: Logger): Promise<Connection> {
+  static async open(url: string, token: string | undefined, monitor: Monitor, logger: Logger): Promise<Connection> {
     const { hosts, tls, credentials } = parseServers(url);
     try {
       const nats = await connect({
@@ -73,7 +75,7 @@ export class Connection {
         // The client's own resolver ignores the hosts file and search domains.
         resolve: false,
       });
-      return new Connection(nats, hosts.join(", "), logger);
+      return new Connection(nats, hosts.join(", "), monitor, logger);
     } catch (cause) {
       if (cause instanceof NatsError && cause.code === ErrorCode.AuthorizationViolation) {
         throw new ConfigError(`NATS at ${hosts.join(", ")} refused the login: check the token, or user and password.`);
@@ -83,10 +85,11 @@ export class Connection {
     }
   }
 
-  private constructor(nats: NatsConnection, hosts: string, logger: Logger) {
+  private constructor(nats: NatsConnection, hosts: string, monitor: Monitor, logger: Logger) {
     const { version, max_payload, jetstream, cluster } = nats.info!;
     this.server = { version, maxPayload: max_payload, jetStream: jetstream === true || cluster !== undefined };
     this.hosts = hosts;
+    this.monitor = monitor;
     this.logger = logger;
     this.#nats = nats;
     this.subscribe(`${this.#inbox}*`, (reply) => {

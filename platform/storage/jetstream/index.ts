@@ -7,6 +7,7 @@ import { Connection } from "./connection.js";
 import { Feed } from "./feed.js";
 import { createValue, getValue, listSubjects, putValue, removeSubjects } from "./keys.js";
 import { Live } from "./live.js";
+import { Monitor } from "./monitor.js";
 import { readRun } from "./read.js";
 import { checkServer, checkSync } from "./server-checks.js";
 import { openStreams, type RecordsStream } from "./streams.js";
@@ -18,7 +19,7 @@ export interface JetStreamOptions {
   /** `nats://[user:password@]host[:port]` or `tls://...`, with commas between servers. */
   url: string;
   token?: string;
-  /** Each node's monitoring port, which shows whether it syncs every write. */
+  /** Each node's monitoring port, which shows whether it syncs every write and whether its disk is full. */
   monitorUrls?: string[];
   /** Skips that check, and accepts that a power cut can lose acknowledged writes. */
   acceptUnsynced?: boolean;
@@ -32,10 +33,10 @@ export async function openJetStream(options: JetStreamOptions): Promise<Storage>
   if (!Number.isInteger(count) || count < 1 || count > SLOTS) {
     throw new ConfigError(`The number of streams must be from 1 to ${SLOTS}, not ${count}.`);
   }
-  const connection = await Connection.open(url, token, logger);
+  const connection = await Connection.open(url, token, new Monitor(monitorUrls), logger);
   try {
     checkServer(connection);
-    if (!acceptUnsynced) await checkSync(monitorUrls, logger);
+    if (!acceptUnsynced) await checkSync(connection);
     const { streams, slots } = await openStreams(connection, count);
     return new JetStreamStorage(connection, streams, slots);
   } catch (error) {
@@ -57,6 +58,7 @@ class JetStreamStorage implements Storage {
   readonly #open: OpenStream[];
   readonly #slots: number[];
   readonly #tails = new Set<Tail>();
+  readonly #lastPuts = new Map<string, Promise<void>>();
 
   constructor(connection: Connection, streams: RecordsStream[], slots: number[]) {
     this.streams = streams.length;
@@ -127,7 +129,12 @@ class JetStreamStorage implements Storage {
 
   async put(key: string, value: Uint8Array): Promise<void> {
     checkValue(value);
-    await putValue(this.#connection, keySubject(key), value);
+    const [subject, since] = [keySubject(key), performance.now()];
+    // Puts of one key go in turn, or they would keep failing each other's conditions.
+    const write = () => putValue(this.#connection, subject, value, since);
+    const put = this.#lastPuts.get(key)?.then(write, write) ?? write();
+    this.#lastPuts.set(key, put);
+    await put.finally(() => this.#lastPuts.get(key) === put && this.#lastPuts.delete(key));
   }
 
   async create(key: string, value: Uint8Array): Promise<Uint8Array> {

@@ -13,12 +13,13 @@ export function getValue(connection: Connection, subject: string): Promise<Uint8
 }
 
 /** Conditional too, so that a copy which was held up on the way cannot undo a later put. */
-export function putValue(connection: Connection, subject: string, data: Uint8Array): Promise<void> {
-  return retrying(connection, async () => {
+export function putValue(connection: Connection, subject: string, data: Uint8Array, since: number): Promise<void> {
+  const attempt = async () => {
     const first = await writeOnce(connection, { subject, after: 0, data });
     if ("stored" in first || "stored" in (await writeOnce(connection, { subject, after: first.last, data }))) return;
     throw new Unavailable(`Others keep writing ${subject}.`);
-  });
+  };
+  return retrying(connection, attempt, since);
 }
 
 export function createValue(connection: Connection, subject: string, data: Uint8Array): Promise<Uint8Array> {

@@ -1,9 +1,7 @@
 import { ConfigError, Unavailable } from "../../../core/errors.js";
-import type { Logger } from "../../logger.js";
 import type { Connection } from "./connection.js";
 
 const PAYLOAD_BYTES_MIN = 1024 * 1024;
-const MONITOR_TIMEOUT_MS = 5000;
 
 export function serverIsAtLeast({ server }: Connection, version: string): boolean {
   return server.version.localeCompare(version, "en", { numeric: true }) >= 0;
@@ -21,15 +19,15 @@ export function checkServer(connection: Connection): void {
 }
 
 /** Only a node's monitoring port shows whether it syncs. One that is down must not keep Runnel from starting. */
-export async function checkSync(monitorUrls: string[], logger: Logger): Promise<void> {
-  if (monitorUrls.length === 0) {
+export async function checkSync({ monitor, logger }: Connection): Promise<void> {
+  const nodes = await monitor.syncSettings();
+  if (nodes.length === 0) {
     logger.warn(
       "No NATS monitoring URL is set, so it is unknown whether the server has sync_interval: always. " +
         "Without that, a power cut can lose acknowledged Commits.",
     );
     return;
   }
-  const nodes = await Promise.all(monitorUrls.map(inspect));
   const unsynced = nodes.filter((node) => node.syncs === false).map((node) => node.host);
   if (unsynced.length > 0) {
     throw new ConfigError(
@@ -42,18 +40,4 @@ export async function checkSync(monitorUrls: string[], logger: Logger): Promise<
   const message = `Cannot read /varz at ${silent.join(", ")} to check that NATS syncs every write.`;
   if (silent.length === nodes.length) throw new Unavailable(message);
   logger.warn(message);
-}
-
-async function inspect(monitorUrl: string): Promise<{ host: string; syncs?: boolean }> {
-  if (!/^https?:\/\/[^@]*$/.test(monitorUrl) || !URL.canParse(monitorUrl)) {
-    throw new ConfigError("A NATS monitoring URL must look like http://host:8222, with no user or password.");
-  }
-  const url = new URL(monitorUrl.replace(/\/?(varz)?$/, "/varz"));
-  try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(MONITOR_TIMEOUT_MS) });
-    const varz = (await response.json()) as { jetstream?: { config?: { sync_always?: boolean } } };
-    return { host: url.host, syncs: response.ok ? varz.jetstream?.config?.sync_always === true : undefined };
-  } catch {
-    return { host: url.host };
-  }
 }

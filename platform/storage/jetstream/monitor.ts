@@ -1,0 +1,52 @@
+import { ConfigError } from "../../../core/errors.js";
+
+const TIMEOUT_MS = 5000;
+
+/** How an operating system says that a disk is full. */
+export const DISK_FULL = /no space left on device|disk quota exceeded/;
+
+/** The nodes' monitoring ports, which show what the client port does not. */
+export class Monitor {
+  readonly #nodes: URL[];
+  #diskCheck: Promise<boolean> | undefined;
+
+  constructor(urls: string[]) {
+    this.#nodes = urls.map((url) => {
+      if (/^https?:\/\/[^@]*$/.test(url) && URL.canParse(url)) return new URL(url.replace(/\/?(varz)?$/, "/"));
+      throw new ConfigError("A NATS monitoring URL must look like http://host:8222, with no user or password.");
+    });
+  }
+
+  /** `syncs` is unset for a node that does not answer. */
+  syncSettings(): Promise<{ host: string; syncs?: boolean }[]> {
+    return Promise.all(
+      this.#nodes.map(async (node) => {
+        const varz = await page<{ server_id?: string; jetstream?: { config?: { sync_always?: boolean } } }>(
+          node,
+          "varz",
+        );
+        return { host: node.host, syncs: varz?.server_id ? varz.jetstream?.config?.sync_always === true : undefined };
+      }),
+    );
+  }
+
+  /** On a full disk, 2.15 leaves writes unanswered. A cluster goes on while most of its nodes have room. */
+  diskIsFull(): Promise<boolean> {
+    this.#diskCheck ??= Promise.all(this.#nodes.map((node) => page<{ error?: string }>(node, "healthz"))).then(
+      (all) => {
+        this.#diskCheck = undefined;
+        return all.filter((health) => DISK_FULL.test(health?.error ?? "")).length > all.length / 2;
+      },
+    );
+    return this.#diskCheck;
+  }
+}
+
+async function page<Body>(node: URL, path: string): Promise<Body | undefined> {
+  try {
+    const response = await fetch(new URL(path, node), { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    return (await response.json()) as Body;
+  } catch {
+    return undefined;
+  }
+}
