@@ -9,9 +9,6 @@ const BATCH_COMMITS_MIN = 12;
 /** The server takes 1,000. */
 const BATCH_COMMITS_MAX = 500;
 const BATCH_BYTES_MAX = 4 * 1024 * 1024;
-/** A second batch keeps the server busy while the first is answered, but is worth its cost only when large. */
-const BATCHES_OPEN_MAX = 2;
-const SECOND_BATCH_COMMITS_MIN = 128;
 /** Where the server has no batches. More would only wait in its queue until they time out. */
 const SINGLES_OPEN_MAX = 128;
 const OFFLINE_CHECK_MS = 100;
@@ -31,7 +28,7 @@ export class Writer {
   readonly #batchPrefix = randomBytes(9).toString("base64url");
   #batchCount = 0;
   #waiting: Append[] = [];
-  #batchesOpen = 0;
+  #batchOpen = false;
   #singlesOpen = 0;
   #scheduled = false;
 
@@ -60,15 +57,10 @@ export class Writer {
     this.#expire();
     if (!this.#connection.connected) return this.#schedule();
     if (!this.#stream.atomic) return this.#sendSingly(SINGLES_OPEN_MAX - this.#singlesOpen);
-    while (
-      this.#batchesOpen < BATCHES_OPEN_MAX &&
-      this.#waiting.length >= (this.#batchesOpen === 0 ? BATCH_COMMITS_MIN : SECOND_BATCH_COMMITS_MIN)
-    ) {
-      this.#sendBatch(this.#takeBatch());
-    }
-    if (this.#batchesOpen === 0 && this.#singlesOpen + this.#waiting.length < BATCH_COMMITS_MIN) {
-      this.#sendSingly(this.#waiting.length);
-    }
+    // One batch at a time: a second would halve their size, and the server pays mostly by the batch.
+    if (this.#batchOpen) return;
+    if (this.#waiting.length >= BATCH_COMMITS_MIN) this.#sendBatch(this.#takeBatch());
+    else if (this.#singlesOpen + this.#waiting.length < BATCH_COMMITS_MIN) this.#sendSingly(this.#waiting.length);
   };
 
   #expire(): void {
@@ -106,13 +98,13 @@ export class Writer {
   }
 
   #sendBatch(batch: Append[]): void {
-    this.#batchesOpen++;
+    this.#batchOpen = true;
     const batchHeaders = `Nats-Batch-Id: ${this.#batchPrefix}${(this.#batchCount++).toString(36)}\r\nNats-Batch-Sequence: `;
     batch.forEach(({ subject, after, data }, index) => {
       const headers = `${conditionHeader(after)}${batchHeaders}${index + 1}\r\n`;
       if (index < batch.length - 1) return this.#connection.publish(subject, data, headers);
       this.#connection.send(subject, data, `${headers}Nats-Batch-Commit: 1\r\n`, (reply) => {
-        this.#batchesOpen--;
+        this.#batchOpen = false;
         this.#onReply(batch, reply);
       });
     });
