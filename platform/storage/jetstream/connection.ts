@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ErrorCode, Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
+import { Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
 import type { Monitor } from "./monitor.js";
@@ -77,7 +77,7 @@ export class Connection {
       });
       return new Connection(nats, hosts.join(", "), monitor, logger);
     } catch (cause) {
-      if (cause instanceof NatsError && cause.code === ErrorCode.AuthorizationViolation) {
+      if (cause instanceof NatsError && cause.isAuthError()) {
         throw new ConfigError(`NATS at ${hosts.join(", ")} refused the login: check the token, or user and password.`);
       }
       const reason = cause instanceof Error ? cause.message : "no answer";

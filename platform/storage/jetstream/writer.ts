@@ -15,8 +15,8 @@ const OFFLINE_CHECK_MS = 100;
 
 interface Append extends Write {
   since: number;
-  resolve(position: number | undefined): void;
-  reject(error: unknown): void;
+  resolve: (position: number | undefined) => void;
+  reject: (error: unknown) => void;
 }
 
 /** Appends to one stream, with group commit: what comes while the server is busy goes out together. */
