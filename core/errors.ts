@@ -1,3 +1,6 @@
+import type { Wait } from "../gen/runnel/v1/view.js";
+import type { Plain } from "./views/plain.js";
+
 /** The standard gRPC code that each error travels under. */
 export type ErrorCode =
   | "INVALID_ARGUMENT"
@@ -7,14 +10,14 @@ export type ErrorCode =
   | "UNAUTHENTICATED"
   | "RESOURCE_EXHAUSTED"
   | "FAILED_PRECONDITION"
-  | "ABORTED"
+  | "CANCELLED"
   | "UNAVAILABLE"
   | "DATA_LOSS"
   | "INTERNAL";
 
 /** Every error that Runnel raises on purpose. Branch on the class or its `name`, never on the message. */
-export abstract class RunnelError<Details extends object = object> extends Error {
-  abstract readonly code: ErrorCode;
+export class RunnelError<Details extends object = object> extends Error {
+  readonly code: ErrorCode = "INTERNAL";
   /** Plain JSON, so that it crosses gRPC. Each entry is also a property of the error. */
   declare readonly details: Details;
 
@@ -33,7 +36,7 @@ export type ErrorClass<Details extends object = object> = new (
 
 function errorClass<Details extends object = object>(name: string, code: ErrorCode): ErrorClass<Details> {
   class Named extends RunnelError {
-    readonly code = code;
+    override readonly code = code;
     constructor(message: string, details: object = {}, options?: ErrorOptions) {
       super(message, details, options);
     }
@@ -48,7 +51,10 @@ export interface Problem {
   message: string;
 }
 
-export class SpecValidationError extends errorClass<{ problems: Problem[] }>("SpecValidationError", "INVALID_ARGUMENT") {}
+export class SpecValidationError extends errorClass<{ problems: Problem[] }>(
+  "SpecValidationError",
+  "INVALID_ARGUMENT",
+) {}
 export class InvalidArgument extends errorClass("InvalidArgument", "INVALID_ARGUMENT") {}
 export class LimitExceeded extends errorClass<{ limit: string }>("LimitExceeded", "RESOURCE_EXHAUSTED") {}
 export class Unauthenticated extends errorClass("Unauthenticated", "UNAUTHENTICATED") {}
@@ -66,6 +72,11 @@ export class RunAborted extends errorClass<{ runId: string; terminalState: strin
   "RunAborted",
   "FAILED_PRECONDITION",
 ) {}
+/** `waitingRunId` is the Run itself, or the earlier one of its Thread that holds it up. The SDK fills in `waits`. */
+export class RunWaiting extends errorClass<{ runId: string; waitingRunId: string; waits: Plain<Wait>[] }>(
+  "RunWaiting",
+  "FAILED_PRECONDITION",
+) {}
 export class RunSettled extends errorClass("RunSettled", "FAILED_PRECONDITION") {}
 export class RunNotSuspended extends errorClass("RunNotSuspended", "FAILED_PRECONDITION") {}
 export class AlreadyDecided extends errorClass("AlreadyDecided", "FAILED_PRECONDITION") {}
@@ -80,4 +91,6 @@ export class StorageFull extends errorClass("StorageFull", "RESOURCE_EXHAUSTED")
 /** A setting, or a server or folder that a setting names, cannot be used. */
 export class ConfigError extends errorClass("ConfigError", "FAILED_PRECONDITION") {}
 export class PortInUse extends errorClass("PortInUse", "FAILED_PRECONDITION") {}
+/** The caller went away. */
+export class Cancelled extends errorClass("Cancelled", "CANCELLED") {}
 export class Internal extends errorClass("Internal", "INTERNAL") {}

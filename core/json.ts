@@ -17,5 +17,10 @@ export function parseJson(text: string): Json {
 }
 
 export function stringifyJson(value: unknown): string {
-  return stringify(value) ?? "null";
+  try {
+    return JSON.stringify(value) ?? "null";
+  } catch (error) {
+    if (!(error instanceof TypeError && error.message.includes("BigInt"))) throw error;
+    return stringify(value) ?? "null";
+  }
 }

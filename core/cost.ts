@@ -1,0 +1,77 @@
+import { z } from "zod";
+import type { Usage } from "../gen/runnel/v1/record.js";
+
+/** Prices have up to 12 decimals and are per million tokens, so 18 decimals hold any cost exactly. */
+const PRICE_DECIMALS = 12;
+const COST_DECIMALS = 18;
+
+function unitsOf(decimal: string, decimals: number): bigint {
+  const [whole = "", fraction = ""] = decimal.split(".");
+  return BigInt(whole + fraction.padEnd(decimals, "0"));
+}
+
+function dollarsOf(units: bigint): string {
+  const digits = units.toString().padStart(COST_DECIMALS + 1, "0");
+  return `${digits.slice(0, -COST_DECIMALS)}.${digits.slice(-COST_DECIMALS)}`.replace(/\.?0*$/, "");
+}
+
+const plainDecimal = (value: number): string =>
+  value.toLocaleString("en-US", { useGrouping: false, maximumFractionDigits: PRICE_DECIMALS });
+
+const rate = z
+  .union([z.number().min(0).max(1e6), z.string().regex(/^\d{1,7}(\.\d{1,12})?$/, "must be a decimal such as 0.15")])
+  .transform((value) => unitsOf(typeof value === "string" ? value : plainDecimal(value), PRICE_DECIMALS));
+
+/** US dollars per million tokens, by model name. */
+export const pricesSchema = z.record(
+  z.string(),
+  z.strictObject({ input: rate, output: rate, cacheRead: rate.optional(), cacheWrite: rate.optional() }),
+);
+
+export type Prices = z.input<typeof pricesSchema>;
+export type Price = z.output<typeof pricesSchema>[string];
+
+/** Unknown, rather than guessed, when the usage or the price of any kind of token in it is missing. */
+export function costOf(usage: Usage | undefined, price: Price | undefined): string | undefined {
+  if (!usage || !price) return undefined;
+  let units = 0n;
+  for (const kind of ["input", "cacheRead", "cacheWrite", "output"] as const) {
+    if (usage[kind] === 0) continue;
+    if (price[kind] === undefined) return undefined;
+    units += BigInt(usage[kind]) * price[kind];
+  }
+  return dollarsOf(units);
+}
+
+export const addCosts = (a: string, b: string): string =>
+  dollarsOf(unitsOf(a, COST_DECIMALS) + unitsOf(b, COST_DECIMALS));
+
+/** What some model calls used and cost. */
+export interface Spending {
+  usage: Usage;
+  knownCost: string;
+  modelCalls: number;
+  callsWithoutUsage: number;
+  callsWithoutCost: number;
+}
+
+export const noSpending = (): Spending => ({
+  usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, reasoning: 0 },
+  knownCost: "0",
+  modelCalls: 0,
+  callsWithoutUsage: 0,
+  callsWithoutCost: 0,
+});
+
+export function spend(sum: Spending, call: { usage?: Usage | undefined; cost?: string | undefined }): void {
+  sum.modelCalls++;
+  if (call.cost === undefined) sum.callsWithoutCost++;
+  else sum.knownCost = addCosts(sum.knownCost, call.cost);
+  if (!call.usage) sum.callsWithoutUsage++;
+  else for (const kind of USAGE_KINDS) sum.usage[kind] += call.usage[kind];
+}
+
+export const USAGE_KINDS = ["input", "cacheRead", "cacheWrite", "output", "reasoning"] as const;
+
+export const totalCostOf = (sum: Pick<Spending, "knownCost" | "callsWithoutCost">): string | undefined =>
+  sum.callsWithoutCost === 0 ? sum.knownCost : undefined;

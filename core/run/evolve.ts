@@ -1,0 +1,162 @@
+import type { AttemptEnded, Record, RunSettled, Scope } from "../../gen/runnel/v1/record.js";
+import { CorruptLog } from "../errors.js";
+import { finishToolCall, startToolCall, closeWait, openWait } from "./evolve-calls.js";
+import { deliverMessages, finishModelCall, startModelCall } from "./evolve-turns.js";
+import { Illegal, must } from "./illegal.js";
+import { endingOf } from "./owed.js";
+import { lifecycleOf, type Body, type RunState } from "./state.js";
+
+/** The state after a Run's first Record. */
+export function admitted(runId: string, scope: Scope, record: Record): RunState {
+  const admission = record.body?.$case === "runAdmitted" ? record.body.value : undefined;
+  if (record.seq !== 1 || !admission?.limits || !admission.needs) {
+    throw new CorruptLog(`The log of Run ${runId} does not begin with its admission.`);
+  }
+  const { versionHash, specName, digest, limits, needs, deadlineSeconds, ancestors } = admission;
+  const { timeMs } = record;
+  const threadId = admission.threadId || runId;
+  return {
+    runId,
+    scope,
+    admission: { timeMs, versionHash, specName, digest, limits, needs, deadlineSeconds, threadId, ancestors },
+    headSeq: 1,
+    timeMs,
+    attempt: 0,
+    held: false,
+    parked: false,
+    crashes: 0,
+    queuedSinceMs: timeMs,
+    runningMs: 0,
+    waitedMs: 0,
+    turns: 0,
+    turnOpen: false,
+    modelCall: undefined,
+    retries: 0,
+    retryTimeMs: 0,
+    answered: admission.input === undefined,
+    failure: undefined,
+    callCount: 0,
+    calls: [],
+    guards: { recent: [], failing: [] },
+    waits: [],
+    closedWaits: [],
+    messages: [],
+    events: [],
+    keys: [],
+    stop: undefined,
+    settlement: undefined,
+  };
+}
+
+/** Folds one Record into the state. Throws `CorruptLog` if the protocol could not have written it there. */
+export function evolve(state: RunState, record: Record): RunState {
+  try {
+    must(record.seq === state.headSeq + 1, `it follows Record ${state.headSeq}`);
+    must(record.timeMs >= state.timeMs, "its time goes back");
+    must(!state.settlement, "the Run has settled");
+    must(record.body !== undefined, "its type is unknown");
+    const next = { ...state, headSeq: record.seq, timeMs: record.timeMs };
+    passTime(next, record.timeMs - state.timeMs, record.body);
+    apply(next, record.body);
+    return next;
+  } catch (error) {
+    if (!(error instanceof Illegal)) throw error;
+    throw new CorruptLog(`Record ${record.seq} of Run ${state.runId} is impossible: ${error.message}.`);
+  }
+}
+
+function passTime(state: RunState, elapsedMs: number, body: Body): void {
+  // Nobody knows when a lost executor stopped, and an outage must not use up the Run's time.
+  const lost = body.$case === "attemptEnded" && body.value.reason === "lost";
+  if (state.held && !lost) state.runningMs += elapsedMs;
+  else if (lifecycleOf(state) === "waiting") state.waitedMs += elapsedMs;
+}
+
+/** Changes `state`, which is `evolve`'s own shallow copy. */
+function apply(state: RunState, body: Body): void {
+  const seq = state.headSeq;
+  switch (body.$case) {
+    case "runAdmitted":
+      throw new Illegal("the Run is already admitted");
+    case "attemptStarted":
+      must(!state.held && body.value.attempt === state.attempt + 1, `Attempt ${state.attempt} does not lead to it`);
+      state.attempt = body.value.attempt;
+      state.held = true;
+      state.parked = false;
+      state.retryTimeMs = 0;
+      return;
+    case "attemptEnded":
+      return endAttempt(state, body.value);
+    case "modelCallStarted":
+      return startModelCall(state, body.value);
+    case "modelCallFinished":
+      return finishModelCall(state, body.value);
+    case "toolCallStarted":
+      return startToolCall(state, body.value);
+    case "toolCallFinished":
+      return finishToolCall(state, body.value);
+    case "waitOpened":
+      return openWait(state, body.value);
+    case "waitClosed":
+      remember(state, body.value);
+      return closeWait(state, body.value);
+    case "stopRequested": {
+      const { terminalState, failure, reason } = body.value;
+      must(!state.stop, "the Run is already stopping");
+      must(STOPS.includes(terminalState), `a stop cannot end a Run as ${terminalState}`);
+      state.stop = { terminalState, failure, reason, timeMs: state.timeMs };
+      return;
+    }
+    case "runSettled":
+      return settle(state, body.value);
+    case "messageQueued":
+      must(!state.stop, "the Run is stopping");
+      remember(state, body.value);
+      state.messages = [...state.messages, { seq, queue: body.value.queue }];
+      return;
+    case "messagesDelivered":
+      return deliverMessages(state, body.value);
+    case "messageForwarded":
+      return remember(state, { key: body.value.entryId, digest: "" });
+    case "eventReceived":
+      remember(state, body.value);
+      state.events = [...state.events, { seq, event: body.value.event }];
+      return;
+  }
+}
+
+const STOPS = ["failed", "interrupted", "timed_out", "abandoned"];
+
+function remember(state: RunState, { key, digest }: { key: string; digest: string }): void {
+  if (!key) return;
+  must(!state.keys.some((known) => known.key === key), "its idempotency key has been used");
+  state.keys = [...state.keys, { key, digest, seq: state.headSeq }];
+}
+
+function endAttempt(state: RunState, { attempt, reason }: AttemptEnded): void {
+  // An executor can be lost between its grant and its first Record. Using up the number fences it.
+  const unbegun = !state.held && reason === "lost" && attempt === state.attempt + 1;
+  must(unbegun || (state.held && attempt === state.attempt), `Attempt ${attempt} does not hold the Run`);
+  if (reason === "parked") {
+    must(!state.modelCall && state.calls.every(({ stage }) => stage !== "running"), "a call is in flight");
+    must(state.waits.length > 0 || state.retryTimeMs > 0, "there is nothing to wait for");
+  }
+  state.attempt = attempt;
+  state.held = false;
+  state.parked = reason === "parked";
+  state.queuedSinceMs = state.timeMs;
+  if (reason === "lost") state.crashes++;
+  state.calls = state.calls.map((call) =>
+    call.stage === "running" && call.onCrash === "retry" ? { ...call, stage: "ready" } : call,
+  );
+}
+
+function settle(state: RunState, settlement: RunSettled): void {
+  must(!state.modelCall && state.calls.length === 0, "a call has no result");
+  must(
+    endingOf(state)?.terminalState === settlement.terminalState,
+    `nothing ends the Run as ${settlement.terminalState}`,
+  );
+  state.held = false;
+  state.settlement = settlement;
+}

@@ -1,0 +1,107 @@
+import assert from "node:assert";
+import {
+  StopRequested,
+  type Content,
+  type Failure,
+  type ModelCallFinished,
+  type Prompt,
+} from "../../gen/runnel/v1/record.js";
+import { textOf } from "../content.js";
+import { digestOf } from "../ids.js";
+import type { Draft } from "./draft.js";
+import { nextTurnOf } from "./evolve-turns.js";
+import { resultOf, stoppedResultOf } from "./owed.js";
+import type { RunState } from "./state.js";
+import { passTime } from "./timers.js";
+import { callOf, routeCall, type RouteCall } from "./tool-path.js";
+
+/** A model call's end as its executor saw it. The core numbers the calls and decides on a retry. */
+export type ModelResult = Omit<ModelCallFinished, "turn" | "model" | "retryTimeMs">;
+
+/** What the holder of a Lease can decide. */
+export type Work =
+  | { kind: "startAttempt"; attempt: number; executor: string }
+  | { kind: "endAttempt"; reason: "parked" | "handed_back" }
+  | { kind: "fail"; failure: Failure }
+  | { kind: "startModelCall"; model: string; prompt: Prompt | undefined }
+  /** `retry` is set if the failure may pass. `jitter` is from 0 to 1. */
+  | { kind: "finishModelCall"; result: ModelResult; retry?: { afterMs: number; jitter: number } }
+  | ({ kind: "routeCall" } & RouteCall)
+  | {
+      kind: "finishToolCall";
+      call: number;
+      argumentsJson: string;
+      outcome: "ok" | "error" | "cancelled";
+      result: Content;
+      durationMs: number;
+    };
+
+/** Doubling stops here, so that a Run notices soon when its provider is back. */
+const BACKOFF_MS_MAX = 60_000;
+/** Providers have asked for a day. Past that, failing is kinder than waiting. */
+const RETRY_AFTER_MS_MAX = 24 * 60 * 60 * 1000;
+
+export function decideWork(draft: Draft, work: Work): void {
+  const { state } = draft;
+  switch (work.kind) {
+    case "startAttempt":
+      draft.add({ $case: "attemptStarted", value: { attempt: work.attempt, executor: work.executor } });
+      passTime(draft);
+      break;
+    case "endAttempt":
+      draft.add({ $case: "attemptEnded", value: { attempt: state.attempt, reason: work.reason } });
+      break;
+    case "fail":
+      if (state.stop || state.settlement) break;
+      draft.add({
+        $case: "stopRequested",
+        value: StopRequested.create({ terminalState: "failed", failure: work.failure }),
+      });
+      break;
+    case "startModelCall": {
+      const entries = deliverable(state);
+      if (entries.length > 0) draft.add({ $case: "messagesDelivered", value: { entries } });
+      draft.add({
+        $case: "modelCallStarted",
+        value: { turn: nextTurnOf(state), model: work.model, prompt: work.prompt },
+      });
+      break;
+    }
+    case "finishModelCall": {
+      assert(state.modelCall, `Run ${state.runId} has no model call in flight`);
+      const toolCalls = work.result.toolCalls.map((call, index) => ({ ...call, call: state.callCount + index + 1 }));
+      const retryTimeMs = work.retry ? retryTimeOf(draft, work.retry) : 0;
+      const value = { ...work.result, turn: state.turns, model: state.modelCall.model, toolCalls, retryTimeMs };
+      draft.add({ $case: "modelCallFinished", value });
+      break;
+    }
+    case "routeCall":
+      routeCall(draft, work);
+      break;
+    case "finishToolCall": {
+      const { outcome, result, durationMs } = work;
+      const call = callOf(state, work.call);
+      if (outcome === "cancelled") draft.add(stoppedResultOf(state, call, durationMs));
+      else {
+        const digest = digestOf(call.name, work.argumentsJson, textOf(result));
+        draft.add(resultOf(state, call, outcome, result, { digest, durationMs }));
+      }
+    }
+  }
+  draft.addOwed();
+}
+
+/** Steers go with any model call. Follow-ups wait until the model has finished with everything else. */
+function deliverable({ messages, answered, turns }: RunState): number[] {
+  const steers = messages.filter(({ queue }) => queue === "steer");
+  const all = answered && (turns === 0 || steers.length === 0);
+  return (all ? messages : steers).map(({ seq }) => seq);
+}
+
+function retryTimeOf({ state, nowMs }: Draft, { afterMs, jitter }: { afterMs: number; jitter: number }): number {
+  const { maxModelRetries, retryBackoffSeconds } = state.admission.limits;
+  if (state.stop || state.retries >= maxModelRetries || afterMs > RETRY_AFTER_MS_MAX) return 0;
+  const backoffMs = Math.min(retryBackoffSeconds * 1000 * 2 ** state.retries, BACKOFF_MS_MAX);
+  // Jitter comes on top of Retry-After too, or every Run that was refused together would come back together.
+  return nowMs + Math.ceil(Math.max(afterMs, backoffMs / 2) + (jitter * backoffMs) / 2);
+}

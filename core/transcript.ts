@@ -1,0 +1,72 @@
+import assert from "node:assert";
+import type { Content, ModelCallFinished, Record, ToolCall, ToolCallFinished } from "../gen/runnel/v1/record.js";
+
+export type Entry = { seq: number; timeMs: number } & (
+  | { role: "user"; content: Content }
+  | { role: "assistant"; reply: ModelCallFinished }
+  | { role: "tool"; call: ToolCall; result: ToolCallFinished }
+);
+
+/** The fold of a Run's content, apart from its protocol state. It takes whole Records that `evolve` has accepted. */
+export class Transcript {
+  /** Only ever appended to. A Turn's results join it together, in the order that the model asked. */
+  readonly entries: Entry[] = [];
+  readonly #calls = new Map<number, { call: ToolCall; result?: Entry }>();
+  #resultsOwed = 0;
+  /** Queued messages and early events, by seq. */
+  readonly #kept = new Map<number, Content>();
+
+  add({ seq, timeMs, body }: Record): void {
+    switch (body?.$case) {
+      case "runAdmitted":
+        if (body.value.input) this.entries.push({ seq, timeMs, role: "user", content: body.value.input });
+        break;
+      case "messageQueued":
+        if (body.value.message) this.#kept.set(seq, body.value.message);
+        break;
+      case "eventReceived":
+        if (body.value.payload) this.#kept.set(seq, body.value.payload);
+        break;
+      case "messagesDelivered":
+        for (const entry of body.value.entries)
+          this.entries.push({ seq, timeMs, role: "user", content: this.keptAt(entry) });
+        break;
+      case "modelCallFinished": {
+        const reply = body.value;
+        if (isSpoken(reply)) this.entries.push({ seq, timeMs, role: "assistant", reply });
+        for (const call of reply.toolCalls) this.#calls.set(call.call, { call });
+        this.#resultsOwed = reply.toolCalls.length;
+        break;
+      }
+      case "toolCallFinished": {
+        const open = this.#calls.get(body.value.call);
+        assert(open, `call ${body.value.call} was never asked for`);
+        open.result = { seq, timeMs, role: "tool", call: open.call, result: body.value };
+        if (--this.#resultsOwed > 0) break;
+        this.entries.push(...this.earlyResults());
+        this.#calls.clear();
+        break;
+      }
+      default:
+    }
+  }
+
+  /** The results so far of a Turn that still has open calls. */
+  earlyResults(): Entry[] {
+    return [...this.#calls.values()].flatMap(({ result }) => result ?? []);
+  }
+
+  openCall(number: number): ToolCall | undefined {
+    return this.#calls.get(number)?.call;
+  }
+
+  keptAt(seq: number): Content {
+    const content = this.#kept.get(seq);
+    assert(content, `Record ${seq} holds no message or event`);
+    return content;
+  }
+}
+
+/** A reply, or the words that a stop cut short. What a failed call had said is not kept. */
+export const isSpoken = ({ outcome, text }: ModelCallFinished): boolean =>
+  outcome === "ok" || (outcome === "cancelled" && text !== "");

@@ -1,0 +1,41 @@
+import type { Record, ToolCall } from "../../gen/runnel/v1/record.js";
+import type { Wait } from "../../gen/runnel/v1/view.js";
+import { waitId } from "../ids.js";
+import { callViewOf } from "./messages.js";
+import { isoTime } from "./time.js";
+
+/** Every Wait that these Records opened, each with its exact call. */
+export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
+  const calls = new Map<number, ToolCall>();
+  const waits = new Map<number, Wait>();
+  for (const { seq, timeMs, body } of records) {
+    if (body?.$case === "modelCallFinished") {
+      for (const call of body.value.toolCalls) calls.set(call.call, call);
+    } else if (body?.$case === "waitOpened") {
+      const { kind, question, event, untilTimeMs } = body.value;
+      const call = calls.get(body.value.call);
+      waits.set(seq, {
+        id: waitId(runId, seq),
+        kind,
+        call: call && callViewOf(runId, call),
+        question: question || undefined,
+        event: event || undefined,
+        openTime: isoTime(timeMs),
+        untilTime: isoTime(untilTimeMs),
+        closeTime: undefined,
+      });
+    } else if (body?.$case === "waitClosed") {
+      const { wait: opened, outcome, by, principal } = body.value;
+      const wait = waits.get(opened);
+      if (wait)
+        waits.set(opened, {
+          ...wait,
+          outcome,
+          by: by || undefined,
+          principal: principal || undefined,
+          closeTime: isoTime(timeMs),
+        });
+    }
+  }
+  return [...waits.values()];
+}
