@@ -1,0 +1,169 @@
+import { once, type EventEmitter } from "node:events";
+import { createServer, type AddressInfo, type Socket } from "node:net";
+import * as grpc from "@grpc/grpc-js";
+import { HealthImplementation } from "grpc-health-check";
+import { Cancelled, ConfigError, PortInUse, Unavailable } from "../../core/errors.js";
+import { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
+import type { Logger } from "../logger.js";
+import { CHANNEL_OPTIONS, serializerOf, STATUS_DETAILS } from "./options.js";
+import type { CallContext, DuplexMethod, Service, ServiceDefinition, StreamMethod, UnaryMethod } from "./service.js";
+import { statusOf } from "./status.js";
+
+/** Throws unless the key may use the service. On a two-way stream it is asked for every message. */
+export type Guard = (key: string | undefined) => void | Promise<void>;
+
+type Call = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata" | "cancelled"> & EventEmitter;
+
+class ServerContext implements CallContext {
+  readonly key: string | undefined;
+  readonly #call: Call;
+  #controller: AbortController | undefined;
+  #done = false;
+
+  constructor(call: Call) {
+    this.#call = call;
+    this.key = /^bearer +(.+)$/i.exec(String(call.metadata.get("authorization")[0]))?.[1];
+  }
+
+  /** Made on demand, since most calls never wait. */
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      const controller = (this.#controller = new AbortController());
+      const abort = (): void => void (this.#done || controller.abort(new Cancelled("The caller went away.")));
+      if (this.#call.cancelled) abort();
+      else this.#call.once("cancelled", abort);
+    }
+    return this.#controller.signal;
+  }
+
+  done(): void {
+    this.#done = true;
+  }
+}
+
+/** A gRPC server with health checks, for services that are plain objects. */
+export class RpcServer {
+  readonly grpc = new grpc.Server(CHANNEL_OPTIONS);
+  readonly #health = new HealthImplementation({ "": "NOT_SERVING" });
+  readonly #listener = createServer({ noDelay: true, pauseOnConnect: true });
+  readonly #early: Socket[] = [];
+  readonly #logger: Logger;
+
+  constructor(logger: Logger) {
+    this.#logger = logger;
+    this.#health.addToServer(this.grpc);
+    this.#listener.on("connection", (socket) => this.#early.push(socket.on("error", () => socket.destroy())));
+  }
+
+  /** Takes the port before anything slow starts, so that a port in use is told at once. Gives "host:port". */
+  async listen(host: string, port: number): Promise<string> {
+    try {
+      await once(this.#listener.listen(port, host), "listening");
+    } catch (cause) {
+      const { code, message } = cause as NodeJS.ErrnoException;
+      if (code === "EADDRINUSE")
+        throw new PortInUse(`Port ${port} on ${host} is in use. Stop what holds it, or choose another with --port.`);
+      throw new ConfigError(`Cannot listen on port ${port} of ${host}: ${message}`, {}, { cause });
+    }
+    const bound = this.#listener.address() as AddressInfo;
+    return `${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
+  }
+
+  /** Starts to answer, once every service has been added. */
+  serve(): void {
+    const injector = this.grpc.createConnectionInjector(grpc.ServerCredentials.createInsecure());
+    this.#listener.removeAllListeners("connection").on("connection", (socket) => injector.injectConnection(socket));
+    for (const socket of this.#early.splice(0)) if (!socket.destroyed) injector.injectConnection(socket);
+    this.#health.setStatus("", "SERVING");
+  }
+
+  add<Definition extends ServiceDefinition>(definition: Definition, service: Service<Definition>, guard?: Guard): void {
+    for (const [name, method] of Object.entries(definition.methods)) {
+      const handler = (service[name] as (...args: unknown[]) => unknown).bind(service);
+      const [type, handle] = method.requestStream
+        ? ["bidi", this.#duplex(handler as DuplexMethod, guard)]
+        : method.responseStream
+          ? ["serverStream", this.#stream(handler as StreamMethod, guard)]
+          : ["unary", this.#unary(handler as UnaryMethod, guard)];
+      this.grpc.register(
+        `/${definition.fullName}/${method.name}`,
+        handle as grpc.handleUnaryCall<unknown, unknown>,
+        serializerOf(method.responseType),
+        (data) => method.requestType.decode(data),
+        type,
+      );
+    }
+    this.#health.setStatus(definition.fullName, "SERVING");
+  }
+
+  /** Calls in flight end as UNAVAILABLE, which callers retry. */
+  close(): void {
+    this.#listener.close();
+    for (const socket of this.#early) socket.destroy();
+    this.grpc.forceShutdown();
+  }
+
+  #failure(error: unknown): grpc.ServerErrorResponse {
+    const status = statusOf(error, this.#logger);
+    const metadata = new grpc.Metadata();
+    metadata.set(STATUS_DETAILS, serializerOf(ErrorStatus)(status));
+    return { name: "Error", message: status.message, code: status.code, details: status.message, metadata };
+  }
+
+  #unary(handler: UnaryMethod, guard: Guard | undefined) {
+    return async (call: grpc.ServerUnaryCall<unknown, unknown>, reply: grpc.sendUnaryData<unknown>): Promise<void> => {
+      const context = new ServerContext(call);
+      try {
+        if (guard) await guard(context.key);
+        reply(null, await handler(call.request, context));
+      } catch (error) {
+        reply(this.#failure(error));
+      }
+      context.done();
+    };
+  }
+
+  #stream(handler: StreamMethod, guard: Guard | undefined) {
+    return async (call: grpc.ServerWritableStream<unknown, unknown>): Promise<void> => {
+      const context = new ServerContext(call);
+      let written = (): void => undefined;
+      context.signal.addEventListener("abort", () => written());
+      try {
+        if (guard) await guard(context.key);
+        for await (const message of handler(call.request, context)) {
+          if (call.cancelled) break;
+          // One message at a time, so that a reader who stops reading holds no more than that.
+          await new Promise<void>((resolve) => call.write(message, (written = resolve)));
+        }
+        call.end();
+      } catch (error) {
+        call.emit("error", this.#failure(error));
+      }
+      context.done();
+    };
+  }
+
+  #duplex(handler: DuplexMethod, guard: Guard | undefined) {
+    return (call: grpc.ServerDuplexStream<unknown, unknown>): void => {
+      const { key } = new ServerContext(call);
+      let open = true;
+      let service: ReturnType<DuplexMethod> | undefined;
+      const close = (error?: unknown): void => {
+        if (!open) return;
+        open = false;
+        call.emit("error", this.#failure(error ?? new Unavailable("The stream was closed.")));
+        service?.close();
+      };
+      let handled = Promise.resolve();
+      call.on("data", (message) => {
+        handled = handled
+          .then(() => guard?.(key))
+          .then(() => {
+            if (open) (service ??= handler({ send: (reply) => open && call.write(reply), close })).send(message);
+          })
+          .catch(close);
+      });
+      for (const event of ["end", "cancelled"]) call.once(event, () => void handled.then(() => close()));
+    };
+  }
+}
