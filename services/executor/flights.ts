@@ -1,0 +1,94 @@
+import assert from "node:assert";
+import { CONTENT_BYTES_MAX } from "../../core/limits.js";
+import type { Work } from "../../core/run/work.js";
+import type { Record } from "../../gen/runnel/v1/record.js";
+import { Flight } from "./flight.js";
+import { LiveReply } from "./live-reply.js";
+import { callModel } from "./model-call.js";
+import type { Planner } from "./planner.js";
+import type { RunCopy } from "./run-copy.js";
+import type { Runtime } from "./runtime.js";
+import { callTool } from "./tool-call.js";
+
+/** One Attempt's calls in flight, and the results that have not been stored yet. */
+export class Flights {
+  readonly #flying = new Set<Flight>();
+  readonly #results: Work[] = [];
+  #live: LiveReply | undefined;
+  #watched = false;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly run: RunCopy,
+    private readonly onResult: () => void,
+  ) {}
+
+  /** Starts the calls whose start these Records have stored. */
+  launch(records: readonly Record[], planner: Planner): void {
+    const { runtime, run } = this;
+    const { state, runId } = run;
+    for (const { seq, body } of records) {
+      if (body?.$case === "toolCallStarted") {
+        this.#live = undefined;
+        const call = run.transcript.openCall(body.value.call);
+        assert(call, `call ${body.value.call} is not open`);
+        this.#fly(body.value.interruptible, (flight) => callTool(state, call, planner.takeRouted(call.call), flight));
+      } else if (body?.$case === "modelCallStarted") {
+        // A lost delta costs nothing but time: the Record makes up for it.
+        const live = (this.#live = new LiveReply(
+          seq,
+          (deltas) => void runtime.log.sendDeltas({ runId, deltas }).catch(() => undefined),
+        ));
+        if (this.#watched) live.replay();
+        const effectOf = (name: string) => planner.router.tools.get(name)?.effect ?? "read";
+        this.#fly(true, (flight) => callModel({ runtime, state, request: planner.request(), flight, live, effectOf }));
+      }
+    }
+  }
+
+  /** The oldest results, as many as fit in one append. They stay here until `stored` is called. */
+  nextResults(): Work[] {
+    let length = 0;
+    return this.#results.filter((work, index) => {
+      if (work.kind === "finishToolCall") length += work.result.text.length + work.result.json.length;
+      return index === 0 || length <= CONTENT_BYTES_MAX / 3;
+    });
+  }
+
+  stored(count: number): void {
+    this.#results.splice(0, count);
+  }
+
+  /** Whether nothing is left once `count` results have been stored. */
+  isIdleAfter(count: number): boolean {
+    return this.#flying.size === 0 && this.#results.length === count;
+  }
+
+  /** Their results still come. */
+  interrupt(): void {
+    for (const flight of this.#flying) if (flight.interruptible) flight.abort();
+  }
+
+  /** Stops waiting for the calls that may be interrupted, or for all. The end of the Attempt accounts for them. */
+  abandon(all: boolean): void {
+    for (const flight of this.#flying) {
+      if (all || flight.interruptible) this.#flying.delete(flight);
+      if (flight.interruptible) flight.abort();
+    }
+  }
+
+  replay(): void {
+    this.#watched = true;
+    if (this.#flying.size > 0) this.#live?.replay();
+  }
+
+  #fly(interruptible: boolean, call: (flight: Flight) => Promise<Work>): void {
+    const flight = new Flight(interruptible);
+    this.#flying.add(flight);
+    void call(flight).then((result) => {
+      if (!this.#flying.delete(flight)) return;
+      this.#results.push(result);
+      this.onResult();
+    });
+  }
+}

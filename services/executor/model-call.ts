@@ -1,0 +1,171 @@
+import { z } from "zod";
+import { describeIssues, messageOf } from "../../core/check.js";
+import { clip, oversize } from "../../core/content.js";
+import { costOf } from "../../core/cost.js";
+import { CALLS_PER_TURN_MAX, CONTENT_BYTES_MAX } from "../../core/limits.js";
+import { ModelError, type ModelCall, type ModelErrorKind, type ModelRequest } from "../../core/model.js";
+import type { RunState } from "../../core/run/state.js";
+import type { ModelResult, Work } from "../../core/run/work.js";
+import type { Effect } from "../../gen/runnel/v1/record.js";
+import type { Flight } from "./flight.js";
+import type { LiveReply } from "./live-reply.js";
+import { modelFor, type Runtime } from "./runtime.js";
+
+const tokens = z.int().min(0).default(0);
+const usageSchema = z.object({
+  input: tokens,
+  cacheRead: tokens,
+  cacheWrite: tokens,
+  output: tokens,
+  reasoning: tokens,
+});
+
+/** A `ModelClient` is outside code, so its reply is checked like any other input. */
+const replySchema = z.object({
+  text: z.string(),
+  reasoning: z.string().default(""),
+  providerState: z.string().default(""),
+  toolCalls: z
+    .array(z.object({ id: z.string().default(""), name: z.string(), arguments: z.string() }))
+    .max(CALLS_PER_TURN_MAX, `a Turn can have at most ${CALLS_PER_TURN_MAX} calls`)
+    .default([]),
+  finishReason: z.enum(["stop", "length", "refusal"]).default("stop"),
+  rawFinishReason: z.string().default(""),
+  usage: usageSchema.nullish(),
+});
+
+const FAILURE_CODES: Record<ModelErrorKind, string> = {
+  rate_limited: "ModelRateLimited",
+  unavailable: "ModelUnavailable",
+  bad_stream: "ModelStreamBroken",
+  idle: "ModelIdle",
+  quota: "ModelQuotaExhausted",
+  unauthorized: "ModelUnauthorized",
+  context_overflow: "ContextOverflow",
+  bad_request: "ModelRejectedRequest",
+};
+
+const NOTHING: ModelResult = {
+  outcome: "failed",
+  usage: undefined,
+  text: "",
+  reasoning: "",
+  toolCalls: [],
+  rawFinishReason: "",
+  providerState: "",
+  failure: undefined,
+  durationMs: 0,
+  restated: false,
+};
+
+export interface ModelCallOptions {
+  runtime: Runtime;
+  state: RunState;
+  request: ModelRequest;
+  flight: Flight;
+  live: LiveReply;
+  effectOf: (tool: string) => Effect;
+}
+
+type Finish = Extract<Work, { kind: "finishModelCall" }>;
+
+/** Makes one model call. Never fails, and does not wait for a client that ignores its signal. */
+export function callModel(options: ModelCallOptions): Promise<Work> {
+  const { runtime, state, request, flight, live } = options;
+  return new Promise((resolve) => {
+    let open = true;
+    let firstTokenMs: number | undefined;
+    const end = ({ result, retry }: Omit<Finish, "kind">): void => {
+      if (!open) return;
+      open = false;
+      clearTimeout(idle);
+      const cost = costOf(result.usage, runtime.prices.get(request.model));
+      resolve({
+        kind: "finishModelCall",
+        result: { ...result, cost, firstTokenMs, durationMs: flight.elapsedMs },
+        retry,
+      });
+    };
+    const giveUp = (error: Error): void => {
+      end(failureOf(error));
+      flight.abort();
+    };
+
+    const { modelIdleSeconds } = state.admission.limits;
+    const idle = setTimeout(
+      () =>
+        giveUp(new ModelError("idle", `The model sent nothing for ${modelIdleSeconds} s (limits.modelIdleSeconds).`)),
+      modelIdleSeconds * 1000,
+    );
+    flight.onAbort(() => end({ result: { ...NOTHING, ...live.soFar, outcome: "cancelled" } }));
+
+    const call: ModelCall = {
+      runId: state.runId,
+      scope: state.scope,
+      get signal() {
+        return flight.signal;
+      },
+      onDelta(delta) {
+        if (!open) return;
+        firstTokenMs ??= flight.elapsedMs;
+        idle.refresh();
+        live.add(delta);
+        if (live.length > CONTENT_BYTES_MAX / 3) giveUp(new Error("The reply is too long to keep."));
+      },
+    };
+    void (async () => {
+      try {
+        const client = modelFor(runtime, request.model);
+        if (!client) throw new Error(`This executor does not serve the model ${request.model}.`);
+        end({ result: resultOf(await client.call(request, call), options) });
+      } catch (error) {
+        end(failureOf(error));
+      }
+    })();
+  });
+}
+
+function resultOf(given: unknown, { live, effectOf }: ModelCallOptions): ModelResult {
+  const { data: reply, error } = replySchema.safeParse(given);
+  if (error) throw new Error(`The reply cannot be used: ${describeIssues(error.issues)}.`);
+  const tooLarge = oversize(
+    "The reply",
+    reply.text,
+    reply.reasoning,
+    reply.providerState,
+    ...reply.toolCalls.map((call) => call.arguments),
+  );
+  if (tooLarge) throw tooLarge;
+  const said = { text: reply.text.toWellFormed(), reasoning: reply.reasoning.toWellFormed() };
+  return {
+    ...NOTHING,
+    ...said,
+    outcome: "ok",
+    usage: reply.usage ?? undefined,
+    providerState: reply.providerState.toWellFormed(),
+    finishReason: reply.finishReason,
+    rawFinishReason: clip(reply.rawFinishReason, 128),
+    restated: live.contradicts(said),
+    toolCalls: reply.toolCalls.map((call) => ({
+      call: 0,
+      name: clip(call.name, 128),
+      argumentsJson: call.arguments.toWellFormed(),
+      providerId: clip(call.id, 4096),
+      effect: effectOf(call.name),
+    })),
+  };
+}
+
+function failureOf(error: unknown): Omit<Finish, "kind"> {
+  const message = clip(messageOf(error), 1000);
+  if (!(error instanceof ModelError)) return { result: { ...NOTHING, failure: { code: "ModelFailed", message } } };
+  const afterMs = Number.isFinite(error.retryAfterMs) ? Number(error.retryAfterMs) : 0;
+  return {
+    result: {
+      ...NOTHING,
+      usage: usageSchema.safeParse(error.usage).data,
+      failure: { code: FAILURE_CODES[error.kind], message },
+    },
+    retry: error.retryable ? { afterMs, jitter: Math.random() } : undefined,
+  };
+}

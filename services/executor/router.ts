@@ -1,0 +1,110 @@
+import { describeIssues, messageOf } from "../../core/check.js";
+import { clip } from "../../core/content.js";
+import { callId } from "../../core/ids.js";
+import { parseJson } from "../../core/json.js";
+import type { RunState } from "../../core/run/state.js";
+import type { Action, Route } from "../../core/run/tool-path.js";
+import { needsApproval } from "../../core/spec/approval.js";
+import type { Spec } from "../../core/spec/schema.js";
+import type { ToolCall } from "../../gen/runnel/v1/record.js";
+import { consult, type Ruled } from "./policy.js";
+import type { Runtime } from "./runtime.js";
+import { WAIT_TOOLS, type WaitTool } from "./tools/builtin.js";
+import type { Tool } from "./tools/tool.js";
+
+export interface Routed {
+  route: Route;
+  /** Set if the call is accepted and runs as code. */
+  run?: { tool: Tool; input: unknown };
+}
+
+type Soon<Value> = Value | Promise<Value>;
+
+const then = <A, B>(value: Soon<A>, next: (value: A) => Soon<B>): Soon<B> =>
+  value instanceof Promise ? value.then(next) : next(value);
+
+const rejected = (message: string): Routed => ({
+  route: { kind: "refused", outcome: "rejected", message: clip(message, 4000) },
+});
+
+/** The executor's half of the tool path: narrow, check the arguments, ask the policy. The core does the rest. */
+export class Router {
+  /** The only tools that this Run is shown or may call: those that its Spec grants and this executor offers. */
+  readonly tools = new Map<string, Tool | WaitTool>();
+  readonly #selectors: readonly string[];
+
+  constructor(
+    private readonly runtime: Runtime,
+    spec: Spec,
+  ) {
+    for (const name of spec.tools ?? []) {
+      const tool = WAIT_TOOLS.get(name) ?? runtime.registry.get(name);
+      if (tool) this.tools.set(name, tool);
+    }
+    this.#selectors = [...runtime.approvalSelectors, ...(spec.approvalSelectors ?? [])];
+  }
+
+  /** Never fails: whatever is wrong with a call is a result for the model. */
+  route(state: RunState, call: ToolCall): Soon<Routed> {
+    const tool = this.tools.get(call.name);
+    if (!tool)
+      return rejected(
+        `There is no tool named ${JSON.stringify(call.name)}. Your tools: ${[...this.tools.keys()].join(", ") || "none"}.`,
+      );
+    let value: unknown;
+    try {
+      value = parseJson(call.argumentsJson.trim() || "{}");
+    } catch (error) {
+      return rejected(`The arguments are not valid JSON, so the call was not run: ${messageOf(error)}`);
+    }
+    const misfit = (why: string): Routed =>
+      rejected(`The arguments do not fit the tool, so the call was not run: ${why}`);
+    try {
+      const routed = then(tool.input["~standard"].validate(value), (result) =>
+        result.issues ? misfit(describeIssues(result.issues)) : this.#accept(state, call, tool, result.value),
+      );
+      return routed instanceof Promise ? routed.catch((error: unknown) => misfit(messageOf(error))) : routed;
+    } catch (error) {
+      return misfit(messageOf(error));
+    }
+  }
+
+  #accept(state: RunState, call: ToolCall, tool: Tool | WaitTool, input: unknown): Soon<Routed> {
+    const action: Action | string =
+      "run" in tool
+        ? { kind: "run", onCrash: tool.onCrash, interruptible: tool.interruptible }
+        : tool.waitFor(input, state.admission.limits);
+    if (typeof action === "string") return rejected(action);
+    return then(this.#rule(state, call, tool, input), ({ verdict, reason }): Routed => {
+      if (verdict === "deny") {
+        return {
+          route: {
+            kind: "refused",
+            outcome: "denied",
+            message: `The policy denied this call, so it was not run. ${reason}`.trim(),
+          },
+        };
+      }
+      const gated = verdict === "ask" || needsApproval(tool, this.#selectors);
+      const approval = !gated ? "none" : verdict === "approve" ? "policy" : "person";
+      const route: Route = { kind: "accepted", approval, toolDigest: tool.digest, action };
+      return "run" in tool ? { route, run: { tool, input } } : { route };
+    });
+  }
+
+  #rule(
+    { runId, scope, admission }: RunState,
+    { call, name, argumentsJson }: ToolCall,
+    { effect }: Tool | WaitTool,
+    input: unknown,
+  ): Soon<Ruled> {
+    const { policy, logger } = this.runtime;
+    const checkCall = policy?.checkCall?.bind(policy);
+    if (!checkCall) return { verdict: "allow", reason: "" };
+    const asked = { id: callId(runId, call), name, arguments: input, argumentsJson };
+    return consult(
+      (signal) => checkCall({ runId, scope, specName: admission.specName, call: asked, effect, signal }),
+      logger,
+    );
+  }
+}

@@ -1,0 +1,45 @@
+import assert from "node:assert";
+import { foldCommit, type WholeCommit } from "../../core/commit.js";
+import type { RunState } from "../../core/run/state.js";
+import { Transcript } from "../../core/transcript.js";
+import type { Prompt, Record } from "../../gen/runnel/v1/record.js";
+import { readCommits, wholeRecords } from "../../platform/read-log.js";
+import type { LogService } from "../../platform/rpc/services.js";
+
+/** An Attempt's own fold of its Run: read once, then kept up with what it and others append. */
+export class RunCopy {
+  readonly transcript = new Transcript();
+  /** The last one stored. */
+  prompt: Prompt | undefined;
+  #state: RunState | undefined;
+
+  constructor(
+    private readonly log: LogService,
+    readonly runId: string,
+  ) {}
+
+  get isRead(): boolean {
+    return this.#state !== undefined;
+  }
+
+  get state(): RunState {
+    assert(this.#state, `Run ${this.runId} has not been read`);
+    return this.#state;
+  }
+
+  async catchUp(known?: WholeCommit[]): Promise<void> {
+    const target = { runId: this.runId, reach: undefined };
+    const commits = known ?? (await readCommits(this.log, target, this.#state?.headSeq));
+    const state = commits.reduce(foldCommit, this.#state);
+    if (state) this.advance(state, await wholeRecords(this.log, target, commits));
+  }
+
+  /** `state` is the one after `records`, which have been stored. */
+  advance(state: RunState, records: readonly Record[]): void {
+    this.#state = state;
+    for (const record of records) {
+      this.transcript.add(record);
+      if (record.body?.$case === "modelCallStarted") this.prompt = record.body.value.prompt ?? this.prompt;
+    }
+  }
+}

@@ -1,0 +1,22 @@
+import type { Price } from "../../core/cost.js";
+import type { ModelClient } from "../../core/model.js";
+import type { Logger } from "../../platform/logger.js";
+import type { LogService } from "../../platform/rpc/services.js";
+import type { Policy } from "./policy.js";
+import type { ToolRegistry } from "./tools/registry.js";
+
+/** What an executor works with. */
+export interface Runtime {
+  log: LogService;
+  logger: Logger;
+  models: readonly ModelClient[];
+  registry: ToolRegistry;
+  prices: ReadonlyMap<string, Price>;
+  policy: Policy | undefined;
+  approvalSelectors: readonly string[];
+}
+
+/** A client that names the model comes before one that takes any. */
+export function modelFor({ models }: Runtime, name: string): ModelClient | undefined {
+  return models.find((client) => client.models?.includes(name)) ?? models.find((client) => !client.models);
+}

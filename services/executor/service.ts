@@ -1,0 +1,119 @@
+import { randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
+import { MIB } from "../../core/limits.js";
+import type { RunState } from "../../core/run/state.js";
+import type { Spec } from "../../core/spec/schema.js";
+import type { Grant, Offer } from "../../gen/runnel/internal/v1/scheduler.js";
+import type { SchedulerService } from "../../platform/rpc/services.js";
+import { Attachment } from "./attachment.js";
+import { Attempt, type Host } from "./attempt.js";
+import type { Runtime } from "./runtime.js";
+
+export interface ExecutorOptions {
+  runtime: Runtime;
+  scheduler: SchedulerService;
+  /** How many Runs it holds at once. */
+  concurrency: number;
+}
+
+/** Takes the Runs that the scheduler pushes to it, and makes their model and tool calls. */
+export class Executor implements Host {
+  /** It goes into each Run's log, which tenants read, so it does not name the machine. */
+  readonly name = randomUUID().slice(0, 13);
+  readonly runtime: Runtime;
+  readonly #attempts = new Map<string, Attempt>();
+  readonly #running = new Set<Promise<void>>();
+  readonly #specs = new LRUCache<string, Spec>({ maxSize: 64 * MIB });
+  readonly #attachment: Attachment;
+  readonly #unsubscribe: () => void;
+  #capacity: number;
+  #offerDue = true;
+
+  constructor({ runtime, scheduler, concurrency }: ExecutorOptions) {
+    this.runtime = runtime;
+    this.#capacity = concurrency;
+    this.#attachment = new Attachment({
+      scheduler,
+      logger: runtime.logger,
+      hello: () => ({ executor: this.name, leases: [...this.#attempts.values()].map(({ lease }) => lease) }),
+      offer: () => this.#offer(),
+      onLeased: () => this.#attempts.forEach((attempt) => attempt.wakeup.ring()),
+      onNote: (note) => {
+        if (note.$case === "grant") this.#take(note.value);
+        else if (note.$case === "changed") this.#attempts.get(note.value)?.changed();
+        else if (note.$case === "replay") this.#attempts.get(note.value)?.flights.replay();
+        else {
+          const attempt = this.#attempts.get(note.value.runId);
+          if (attempt?.lease.attempt === note.value.attempt) attempt.revoke();
+        }
+      },
+    });
+    this.#unsubscribe = runtime.registry.onChange(() => this.#offerAgain());
+    this.#attachment.open();
+  }
+
+  get isLeased(): boolean {
+    return this.#attachment.isLeased;
+  }
+
+  /** Resolves once the scheduler knows what this executor serves now. */
+  async offered(): Promise<void> {
+    if (this.#offerDue) await this.#attachment.heard();
+    this.#offerDue = false;
+  }
+
+  /** Hands its Runs back, giving calls that may be interrupted `drainMs` to finish first. */
+  async close(drainMs: number): Promise<void> {
+    this.#unsubscribe();
+    this.#capacity = 0;
+    this.#offerAgain();
+    for (const attempt of this.#attempts.values()) attempt.handBack(drainMs);
+    await Promise.all(this.#running);
+    // A grant that is still on its way must be declined, or it would count as a crash.
+    if (this.isLeased) await this.#attachment.settled();
+    this.#attachment.close();
+  }
+
+  async specOf({ scope, admission }: RunState): Promise<Spec> {
+    const cached = this.#specs.get(admission.versionHash);
+    if (cached) return cached;
+    const { hash, specJson } = await this.runtime.log.getVersion({
+      tenant: scope.tenant,
+      version: admission.versionHash,
+    });
+    const spec = JSON.parse(specJson) as Spec;
+    this.#specs.set(hash, spec, { size: specJson.length });
+    return spec;
+  }
+
+  #offerAgain(): void {
+    this.#offerDue = true;
+    this.#attachment.tell({ $case: "offer", value: this.#offer() });
+  }
+
+  #offer(): Offer {
+    const { models, registry, approvalSelectors } = this.runtime;
+    return {
+      capacity: this.#capacity,
+      models: models.flatMap((client) => client.models ?? []),
+      anyModel: models.some((client) => !client.models),
+      tools: registry.tools.map(({ name, declaredEffect }) => ({ name, effect: declaredEffect })),
+      approvalSelectors: [...approvalSelectors],
+    };
+  }
+
+  #take({ lease, commit }: Grant): void {
+    if (!lease) return;
+    if (this.#capacity === 0) return this.#attachment.tell({ $case: "release", value: { lease, reason: "declined" } });
+    this.#attempts.get(lease.runId)?.revoke();
+    const attempt = new Attempt(this, lease);
+    this.#attempts.set(lease.runId, attempt);
+    const running = attempt.run(commit).then((reason) => {
+      this.#running.delete(running);
+      if (this.#attempts.get(lease.runId) !== attempt) return;
+      this.#attempts.delete(lease.runId);
+      if (reason) this.#attachment.tell({ $case: "release", value: { lease, reason } });
+    });
+    this.#running.add(running);
+  }
+}

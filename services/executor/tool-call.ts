@@ -1,0 +1,50 @@
+import { messageOf } from "../../core/check.js";
+import { clip, contentOf, oversize, textContent } from "../../core/content.js";
+import { callId } from "../../core/ids.js";
+import type { RunState } from "../../core/run/state.js";
+import type { Work } from "../../core/run/work.js";
+import type { Content, ToolCall } from "../../gen/runnel/v1/record.js";
+import type { Flight } from "./flight.js";
+import type { Tool } from "./tools/tool.js";
+
+const ERROR_LENGTH_MAX = 8000;
+
+/** Runs a tool once. Never fails: an error is a result for the model. */
+export async function callTool(
+  { runId, scope }: RunState,
+  { call, argumentsJson }: ToolCall,
+  { tool, input }: { tool: Tool; input: unknown },
+  flight: Flight,
+): Promise<Work> {
+  const ended = (outcome: "ok" | "error" | "cancelled", result: Content): Work => ({
+    kind: "finishToolCall",
+    call,
+    argumentsJson,
+    outcome,
+    result,
+    durationMs: flight.elapsedMs,
+  });
+  const failed = (text: string): Work => ended("error", textContent(clip(text, ERROR_LENGTH_MAX)));
+
+  let value: unknown;
+  try {
+    value = await tool.run(input, {
+      id: callId(runId, call),
+      runId,
+      scope,
+      get signal() {
+        return flight.signal;
+      },
+    });
+  } catch (error) {
+    return flight.aborted ? ended("cancelled", textContent("")) : failed(`The tool failed: ${messageOf(error)}`);
+  }
+  try {
+    const result = contentOf(value);
+    const tooLarge = oversize("The result", result.text, result.json);
+    if (tooLarge) throw tooLarge;
+    return ended("ok", result);
+  } catch (error) {
+    return failed(`The tool ran, but its result cannot be kept: ${messageOf(error)}`);
+  }
+}

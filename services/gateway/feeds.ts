@@ -1,0 +1,141 @@
+import { decodeCommit, type WholeCommit } from "../../core/commit.js";
+import { Unavailable } from "../../core/errors.js";
+import { MIB } from "../../core/limits.js";
+import { Deltas } from "../../gen/runnel/internal/v1/log.js";
+import type { Storage } from "../../platform/storage/storage.js";
+import { Wakeup } from "../../platform/wakeup.js";
+
+/** What one reader may leave unread before it is dropped, to be read from the log instead. */
+const BACKLOG_BYTES_MAX = MIB;
+const DELTAS_OVERHEAD_BYTES = 100;
+/** A lost last Commit leaves no gap to notice, so a quiet Run's head is checked, less and less often. */
+const QUIET_MS = [2000, 4000, 8000, 16_000, 30_000];
+
+/** One reader's unread share of a Run's live traffic. */
+export class Inbox {
+  readonly wakeup = new Wakeup();
+  /** Commits may have been missed. */
+  stale = false;
+  /** Deltas have been. */
+  deltasLost = false;
+  error: Error | undefined;
+  #commits: WholeCommit[] = [];
+  #deltas: Deltas[] = [];
+  #bytes = 0;
+
+  constructor(
+    readonly wantsDeltas: boolean,
+    readonly leave: () => void,
+  ) {}
+
+  take(): { commits: WholeCommit[]; deltas: Deltas[] } {
+    const taken = { commits: this.#commits, deltas: this.#deltas };
+    this.#commits = [];
+    this.#deltas = [];
+    this.#bytes = 0;
+    return taken;
+  }
+
+  add(item: WholeCommit | Deltas, bytes: number): void {
+    if ((this.#bytes += bytes) > BACKLOG_BYTES_MAX) {
+      this.take();
+      this.stale = this.deltasLost = true;
+    } else if ("records" in item) this.#commits.push(item);
+    else this.#deltas.push(item);
+    this.wakeup.ring();
+  }
+
+  markStale(): void {
+    this.stale = true;
+    this.wakeup.ring();
+  }
+}
+
+/** One Run's subscription, shared by all its readers here, so that each message is decoded once. */
+class Feed {
+  readonly inboxes = new Set<Inbox>();
+  readonly #unsubscribe: () => void;
+  #unsubscribeDeltas: (() => void) | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #heard = false;
+  #quiet = 0;
+
+  constructor(
+    private readonly storage: Storage,
+    private readonly runId: string,
+  ) {
+    this.#unsubscribe = storage.live(runId, { onCommit: (data) => this.#onCommit(data), onGap: () => this.#doubt() });
+    this.#checkLater();
+  }
+
+  listenForDeltas(): void {
+    this.#unsubscribeDeltas ??= this.storage.onDeltas(this.runId, (data) => {
+      const deltas = Deltas.decode(data);
+      this.#heard = true;
+      for (const inbox of this.inboxes) if (inbox.wantsDeltas) inbox.add(deltas, data.length + DELTAS_OVERHEAD_BYTES);
+    });
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+    this.#unsubscribe();
+    this.#unsubscribeDeltas?.();
+  }
+
+  #onCommit(data: Uint8Array): void {
+    this.#heard = true;
+    try {
+      const commit = decodeCommit(this.runId, data);
+      for (const inbox of this.inboxes) inbox.add(commit, data.length);
+    } catch {
+      // Reading the log tells each reader what is wrong with it.
+      this.#doubt();
+    }
+  }
+
+  #doubt(): void {
+    for (const inbox of this.inboxes) inbox.markStale();
+  }
+
+  #checkLater(): void {
+    this.#timer = setTimeout(() => {
+      this.#quiet = this.#heard ? 0 : Math.min(this.#quiet + 1, QUIET_MS.length - 1);
+      if (!this.#heard) this.#doubt();
+      this.#heard = false;
+      this.#checkLater();
+    }, QUIET_MS[this.#quiet]);
+  }
+}
+
+export class Feeds {
+  readonly #feeds = new Map<string, Feed>();
+  #closed: Error | undefined;
+
+  constructor(private readonly storage: Storage) {}
+
+  /** Whoever joins must `leave`. */
+  join(runId: string, wantsDeltas = false): Inbox {
+    if (this.#closed) throw this.#closed;
+    const feed = this.#feeds.get(runId) ?? new Feed(this.storage, runId);
+    this.#feeds.set(runId, feed);
+    const inbox: Inbox = new Inbox(wantsDeltas, () => {
+      if (!feed.inboxes.delete(inbox) || feed.inboxes.size > 0) return;
+      feed.close();
+      this.#feeds.delete(runId);
+    });
+    feed.inboxes.add(inbox);
+    if (wantsDeltas) feed.listenForDeltas();
+    return inbox;
+  }
+
+  close(): void {
+    this.#closed = new Unavailable("The gateway is shutting down.");
+    for (const feed of this.#feeds.values()) {
+      for (const inbox of feed.inboxes) {
+        inbox.error = this.#closed;
+        inbox.wakeup.ring();
+        inbox.leave();
+      }
+    }
+  }
+}

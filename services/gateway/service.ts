@@ -1,0 +1,60 @@
+import { randomBytes } from "node:crypto";
+import { AccessDenied } from "../../core/errors.js";
+import type { GatewayService, LogService, ProjectionsService, SchedulerService } from "../../platform/rpc/services.js";
+import type { Storage } from "../../platform/storage/storage.js";
+import { Access } from "./access.js";
+import { controlCalls } from "./control-calls.js";
+import { dispatchCalls } from "./dispatch-calls.js";
+import { Feeds } from "./feeds.js";
+import { keyCalls } from "./key-calls.js";
+import { Keys } from "./keys.js";
+import { publishCalls } from "./publish-calls.js";
+import { readCalls } from "./read-calls.js";
+import { streamCalls } from "./stream-calls.js";
+
+export interface GatewayOptions {
+  storage: Storage;
+  log: LogService;
+  scheduler: SchedulerService;
+  projections: ProjectionsService;
+  /** A service key with every permission. */
+  rootKey: string;
+}
+
+export interface Gateway {
+  service: GatewayService;
+  /** Lets a key attach an executor through the gateway, which gives it the run of every tenant's logs. */
+  guardExecutor: (key: string | undefined) => Promise<void>;
+  /** Ends its streams as UNAVAILABLE, which readers resume from. */
+  close(): void;
+}
+
+export async function startGateway({
+  storage,
+  log,
+  scheduler,
+  projections,
+  rootKey,
+}: GatewayOptions): Promise<Gateway> {
+  const secret = await storage.create("deployment.secret", randomBytes(32));
+  const keys = new Keys(storage);
+  const access = new Access(keys, secret, rootKey);
+  const parts = { log, scheduler, projections, access, keys, feeds: new Feeds(storage), secret };
+  const publishing = publishCalls(parts);
+  return {
+    service: {
+      ...publishing,
+      ...dispatchCalls(parts, publishing.publish),
+      ...streamCalls(parts),
+      ...readCalls(parts),
+      ...controlCalls(parts),
+      ...keyCalls(parts),
+    },
+    async guardExecutor(key) {
+      const { caller } = await access.authorize(key, "admin");
+      if (caller.tenant)
+        throw new AccessDenied("Only a service key can attach an executor, since it runs every tenant's Runs.");
+    },
+    close: () => parts.feeds.close(),
+  };
+}

@@ -1,0 +1,106 @@
+import { piecesOf } from "../../core/content.js";
+import { isSpoken } from "../../core/transcript.js";
+import { errorOf } from "../../core/views/messages.js";
+import { PIECE_LENGTH, WatchCursor } from "../../core/views/watch.js";
+import type { Deltas } from "../../gen/runnel/internal/v1/log.js";
+import type { Scope } from "../../gen/runnel/v1/record.js";
+import type { WatchEvent } from "../../gen/runnel/v1/runnel.js";
+import { readState, wholeRecord } from "../../platform/read-log.js";
+import type { CallContext } from "../../platform/rpc/service.js";
+import type { GatewayService } from "../../platform/rpc/services.js";
+import { follow } from "./follow.js";
+import { pagesOf, recordsAfter } from "./paging.js";
+import { authorizeRun, type Parts } from "./parts.js";
+import { seqOf } from "./requests.js";
+
+/** A replay takes a moment to arrive, and the deltas until then show the same gap. */
+const REPLAY_GAP_MS = 250;
+/** Deltas can overtake the Record that starts their call, but not by many. */
+const EARLY_DELTAS_MAX = 64;
+
+type Request = { scope: Scope | undefined; runId: string };
+
+/** Each stream sends a first message at once, even an empty one, which tells the caller that the Run exists. */
+export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "streamText" | "watch"> {
+  const { log, scheduler, feeds, access } = parts;
+
+  async function* news(request: Request, context: CallContext | undefined, after: number, wantsDeltas = false) {
+    const { target } = await authorizeRun(parts, context, "read", request);
+    const inbox = feeds.join(target.runId, wantsDeltas);
+    try {
+      inbox.markStale();
+      for await (const next of follow(log, inbox, target, after, context?.signal)) {
+        // A stream must not outlive its key.
+        if (next.commits.length > 0 || next.deltas.length > 0) await access.authorize(context?.key, "read");
+        yield { ...next, target, inbox };
+      }
+    } finally {
+      inbox.leave();
+    }
+  }
+
+  return {
+    async *stream(request, context) {
+      const after = seqOf(request.after);
+      for await (const { commits } of news(request, context, after)) {
+        for (const records of pagesOf(recordsAfter(after, commits))) yield { records };
+      }
+    },
+
+    async *streamText(request, context) {
+      const after = seqOf(request.after);
+      let begun = false;
+      for await (const { commits, target } of news(request, context, after)) {
+        if (!begun) yield { text: "", seq: after, more: false };
+        begun = true;
+        for (const record of recordsAfter(after, commits)) {
+          if (record.body?.$case !== "modelCallFinished") continue;
+          const { body } = await wholeRecord(log, target, record);
+          if (body?.$case !== "modelCallFinished" || !isSpoken(body.value)) continue;
+          let left = body.value.text.length;
+          for (const text of piecesOf(body.value.text, PIECE_LENGTH))
+            yield { text, seq: record.seq, more: (left -= text.length) > 0 };
+        }
+      }
+      // The reader may have resumed after the settlement, and must still learn of a failure.
+      const { target } = await authorizeRun(parts, context, "read", request);
+      const { settlement } = await readState(log, target);
+      const error = settlement && errorOf(target.runId, settlement);
+      if (error) throw error;
+    },
+
+    async *watch(request, context) {
+      const cursor = new WatchCursor(request.after);
+      if (cursor.seq > 0 && cursor.callSeq === 0) {
+        const { modelCall } = await readState(log, (await authorizeRun(parts, context, "read", request)).target);
+        if (modelCall && modelCall.seq <= cursor.seq) cursor.callSeq = modelCall.seq;
+      }
+      let early: Deltas[] = [];
+      // An executor sends deltas only once a viewer has asked, so each Attempt must be asked.
+      let mustAsk = true;
+      let askedMs = -Infinity;
+      for await (const { commits, deltas, atHead, target, inbox } of news(request, context, cursor.seq, true)) {
+        const events: WatchEvent[] = [];
+        for (const record of recordsAfter(cursor.seq, commits)) {
+          const whole = record.body?.$case === "modelCallFinished" ? await wholeRecord(log, target, record) : record;
+          events.push(...cursor.onRecord(record, whole));
+          mustAsk ||= record.body?.$case === "attemptStarted";
+          if (record.blob) for (const page of pagesOf(events.splice(0))) yield { events: page };
+        }
+        const arrived = [...early, ...deltas];
+        early = arrived.filter(({ callSeq }) => callSeq > cursor.seq).slice(0, EARLY_DELTAS_MAX);
+        for (const piece of arrived) {
+          const fresh = cursor.onDeltas(piece);
+          if (fresh !== "gap") events.push(...fresh);
+          else mustAsk ||= performance.now() - askedMs > REPLAY_GAP_MS;
+        }
+        if (atHead && (mustAsk || inbox.deltasLost)) {
+          mustAsk = inbox.deltasLost = false;
+          askedMs = performance.now();
+          scheduler.replay({ runId: target.runId }).catch(() => (mustAsk = true));
+        }
+        if (events.length > 0 || deltas.length === 0) for (const page of pagesOf(events)) yield { events: page };
+      }
+    },
+  };
+}

@@ -1,0 +1,58 @@
+import { decodeCommit, foldCommit } from "../../core/commit.js";
+import { AccessDenied } from "../../core/errors.js";
+import type { RunState } from "../../core/run/state.js";
+import type { Reach } from "../../gen/runnel/internal/v1/log.js";
+import type { StoredCommit } from "../../platform/storage/storage.js";
+
+/** A prefix of one Run's log, folded. It only moves forward, so reads and appends may bring news in any order. */
+export class FoldedRun {
+  state: RunState | undefined;
+  /** For each Commit, its last seq and its position in the stream. */
+  readonly #seqs: number[] = [];
+  readonly #positions: number[] = [];
+
+  constructor(readonly runId: string) {}
+
+  get position(): number {
+    return this.#positions.at(-1) ?? 0;
+  }
+
+  /** `state` must be the one after the Commit at `position`, which follows one that has been folded. */
+  advance(state: RunState, position: number): void {
+    if (position <= this.position) return;
+    this.state = state;
+    this.#seqs.push(state.headSeq);
+    this.#positions.push(position);
+  }
+
+  /** Checks the reach as soon as the owner is known, so that a stranger learns nothing else of the log. */
+  fold(commits: readonly StoredCommit[], reach: Reach | undefined): void {
+    this.check(reach);
+    for (const { position, data } of commits) {
+      if (position <= this.position) continue;
+      this.advance(foldCommit(this.state, decodeCommit(this.runId, data)), position);
+      this.check(reach);
+    }
+  }
+
+  check(reach: Reach | undefined): void {
+    if (!this.state || !reach) return;
+    const { tenant, threadId } = reach;
+    if (tenant && tenant !== this.state.scope.tenant)
+      throw new AccessDenied(`Run ${this.runId} belongs to another tenant.`);
+    if (threadId && threadId !== this.state.admission.threadId) {
+      throw new AccessDenied(`Run ${this.runId} is outside this token's Thread.`);
+    }
+  }
+
+  /** The position of the last Commit that holds nothing after `seq`. */
+  positionAt(seq: number): number {
+    let [low, high] = [0, this.#seqs.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.#seqs[middle] ?? 0) <= seq) low = middle + 1;
+      else high = middle;
+    }
+    return this.#positions[low - 1] ?? 0;
+  }
+}

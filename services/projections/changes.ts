@@ -1,0 +1,101 @@
+import type { WholeCommit } from "../../core/commit.js";
+import { noSpending, spend, type Spending } from "../../core/cost.js";
+import type { RunAdmitted, Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
+import type { Database } from "../../platform/database/database.js";
+
+/** What a batch of Commits does to one Run's row. */
+interface Change {
+  admitted: (Pick<RunAdmitted, "versionHash" | "specName" | "threadId"> & { scope: Scope; timeMs: number }) | undefined;
+  updateMs: number;
+  standing: Standing;
+  terminalState: TerminalState | undefined;
+  spending: Spending;
+}
+
+/** Labels are kept as one text for each, which an index can match exactly. */
+export const labelOf = (entry: [string, string]): string => JSON.stringify(entry);
+
+const REPLACED = ["update_ms", "lifecycle", "terminal_state", "wait_kinds", "turns"];
+const SUMMED = [
+  "input",
+  "cache_read",
+  "cache_write",
+  "output",
+  "reasoning",
+  "known_cost",
+  "model_calls",
+  "calls_without_usage",
+  "calls_without_cost",
+];
+const ROWS = "json_populate_recordset(null::runnel_runs, $1::text::json)";
+const INSERT = `insert into runnel_runs select * from ${ROWS} on conflict do nothing`;
+const UPDATE = `update runnel_runs as r set ${[
+  ...REPLACED.map((column) => `${column} = c.${column}`),
+  ...SUMMED.map((column) => `${column} = r.${column} + c.${column}`),
+].join(", ")} from ${ROWS} as c where r.run_id = c.run_id and r.run_id = any($2::uuid[])`;
+
+/** Commits gathered into one change per Run, so that a short Run is written once. */
+export class Changes {
+  readonly #byRun = new Map<string, Change>();
+
+  get size(): number {
+    return this.#byRun.size;
+  }
+
+  add({ runId, scope, standing, records }: WholeCommit): void {
+    let change = this.#byRun.get(runId);
+    if (!change) {
+      change = { admitted: undefined, updateMs: 0, standing, terminalState: undefined, spending: noSpending() };
+      this.#byRun.set(runId, change);
+    }
+    change.standing = standing;
+    for (const { timeMs, body } of records) {
+      change.updateMs = timeMs;
+      if (body?.$case === "modelCallFinished") spend(change.spending, body.value);
+      else if (body?.$case === "runSettled") change.terminalState = body.value.terminalState;
+      else if (body?.$case === "runAdmitted") {
+        const { versionHash, specName, threadId } = body.value;
+        change.admitted = { versionHash, specName, threadId, scope, timeMs };
+      }
+    }
+  }
+
+  /** Sums are added to, so this must share a transaction with the checkpoint. */
+  async write(transaction: Pick<Database, "query">): Promise<void> {
+    const rows = [...this.#byRun].map(([runId, change]) => rowOf(runId, change));
+    const added = rows.filter(({ tenant }) => tenant !== undefined);
+    const changed = rows.filter(({ tenant }) => tenant === undefined);
+    if (added.length > 0) await transaction.query(INSERT, [JSON.stringify(added)]);
+    if (changed.length > 0)
+      await transaction.query(UPDATE, [JSON.stringify(changed), changed.map(({ run_id }) => run_id)]);
+  }
+}
+
+const unlessEmpty = <Item>(items: Item[]): Item[] | undefined => (items.length > 0 ? items : undefined);
+
+function rowOf(runId: string, { admitted, updateMs, standing, terminalState, spending }: Change) {
+  return {
+    run_id: runId,
+    tenant: admitted?.scope.tenant,
+    principal: admitted?.scope.principal,
+    labels: admitted && unlessEmpty(Object.entries(admitted.scope.labels).map(labelOf)),
+    version_hash: admitted?.versionHash,
+    spec_name: admitted?.specName,
+    thread_id: admitted?.threadId || undefined,
+    admit_ms: admitted?.timeMs,
+    update_ms: updateMs,
+    lifecycle: standing.lifecycle,
+    terminal_state: terminalState,
+    wait_kinds: unlessEmpty(standing.waitKinds),
+    turns: standing.turns,
+    input: spending.usage.input,
+    cache_read: spending.usage.cacheRead,
+    cache_write: spending.usage.cacheWrite,
+    output: spending.usage.output,
+    reasoning: spending.usage.reasoning,
+    known_cost: spending.knownCost,
+    model_calls: spending.modelCalls,
+    calls_without_usage: spending.callsWithoutUsage,
+    calls_without_cost: spending.callsWithoutCost,
+  };
+}

@@ -1,0 +1,133 @@
+import { RunnelError, Unavailable } from "../../core/errors.js";
+import type { ListRequest, ListResponse } from "../../gen/runnel/internal/v1/projections.js";
+import type { Database } from "../../platform/database/database.js";
+import type { Logger } from "../../platform/logger.js";
+import { backoffMs, pause } from "../../platform/retry.js";
+import type { ProjectionsService } from "../../platform/rpc/services.js";
+import type { Storage } from "../../platform/storage/storage.js";
+import { listRuns } from "./list.js";
+import { Projector } from "./projector.js";
+
+export interface ProjectionsOptions {
+  storage: Storage;
+  logger: Logger;
+  /** Called by `start`, or else by the first query. */
+  openDatabase(): Promise<Database>;
+}
+
+/** How long a reader waits for the read models to catch up before it is told that they have not. */
+const CATCH_UP_MS_MAX = 10_000;
+
+interface Reader {
+  heads: number[];
+  settle(error?: Error): void;
+}
+
+/** Runs never wait for this service, and its answers are never older than the call. */
+export class Projections implements ProjectionsService {
+  readonly #readers = new Set<Reader>();
+  readonly #closing = new AbortController();
+  #restart = new AbortController();
+  #database: Promise<Database> | undefined;
+  #projecting: Promise<void> | undefined;
+  #projector: Projector | undefined;
+  #checkpoint: readonly number[] | undefined;
+
+  constructor(private readonly options: ProjectionsOptions) {}
+
+  start(): void {
+    this.#projecting ??= this.#project();
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#projecting;
+    this.#fail(new Unavailable("The read models are shutting down."));
+    await this.#database?.then((database) => database.close());
+  }
+
+  list(request: ListRequest): Promise<ListResponse> {
+    return this.#query((database) => listRuns(database, request));
+  }
+
+  async #query<Result>(query: (database: Database) => Promise<Result>): Promise<Result> {
+    this.start();
+    const [database, heads] = await Promise.all([this.#open(), this.options.storage.heads()]);
+    await this.#reach(heads);
+    try {
+      return await query(database);
+    } catch (cause) {
+      if (cause instanceof RunnelError) throw cause;
+      // Such as a database that was dropped: starting again rebuilds it.
+      this.options.logger.error({ err: cause }, "a query of the read models failed");
+      this.#checkpoint = undefined;
+      this.#restart.abort();
+      throw new Unavailable("The read models cannot be queried.", {}, { cause });
+    }
+  }
+
+  #open(): Promise<Database> {
+    return (this.#database ??= this.options.openDatabase().catch((error: unknown) => {
+      this.#database = undefined;
+      throw error;
+    }));
+  }
+
+  #hasReached(heads: number[]): boolean {
+    return heads.every((head, stream) => (this.#checkpoint?.[stream] ?? -1) >= head);
+  }
+
+  async #reach(heads: number[]): Promise<void> {
+    if (this.#hasReached(heads)) return;
+    await new Promise<void>((resolve, reject) => {
+      const reader: Reader = {
+        heads,
+        settle: (error) => {
+          clearTimeout(timer);
+          this.#readers.delete(reader);
+          if (error) reject(error);
+          else resolve();
+        },
+      };
+      const timer = setTimeout(
+        () => reader.settle(new Unavailable("The read models are still catching up with the logs.")),
+        CATCH_UP_MS_MAX,
+      );
+      this.#readers.add(reader);
+      this.#projector?.wakeup.ring();
+    });
+  }
+
+  #fail(error: Error): void {
+    for (const reader of this.#readers) reader.settle(error);
+  }
+
+  async #project(): Promise<void> {
+    const { storage, logger } = this.options;
+    for (let failures = 0; !this.#closing.signal.aborted;) {
+      this.#restart = new AbortController();
+      try {
+        this.#projector = new Projector({
+          storage,
+          logger,
+          database: await this.#open(),
+          isAwaited: () => this.#readers.size > 0,
+          onCheckpoint: (positions) => {
+            if (this.#checkpoint) failures = 0;
+            this.#checkpoint = positions;
+            for (const reader of this.#readers) if (this.#hasReached(reader.heads)) reader.settle();
+          },
+        });
+        await this.#projector.run(AbortSignal.any([this.#closing.signal, this.#restart.signal]));
+      } catch (cause) {
+        if (failures === 0)
+          logger.error({ err: cause }, "the read models have stopped, and will catch up when they can");
+        this.#checkpoint = undefined;
+        this.#fail(
+          cause instanceof RunnelError ? cause : new Unavailable("The read models cannot be written.", {}, { cause }),
+        );
+        await pause(backoffMs(failures++), this.#closing.signal);
+      }
+    }
+  }
+}

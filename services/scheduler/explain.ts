@@ -1,0 +1,17 @@
+import { isoTime } from "../../core/views/time.js";
+import type { Executor } from "./executor.js";
+import type { Table } from "./table.js";
+
+export function queuedReasonOf(table: Table, runId: string, executors: Executor[]): string {
+  const row = table.rows.get(runId);
+  if (table.aside.has(runId)) return "The scheduler cannot read its log, and has set it aside.";
+  if (!row || row.lease) return "It is about to start.";
+  if (table.isBlocked(row)) return `It continues Run ${row.predecessor}, which has not settled.`;
+  if (row.standing.retryTimeMs > Date.now()) {
+    return `A model call failed, and is tried again at ${isoTime(row.standing.retryTimeMs)}.`;
+  }
+  const [nearest] = executors.map((executor) => executor.lacks(row.needs)).sort((a, b) => a.length - b.length);
+  if (!nearest) return "No executor is attached.";
+  if (nearest.length > 0) return `No executor serves all that it needs. The nearest lacks ${nearest.join(", ")}.`;
+  return "Every executor that can take it is full.";
+}

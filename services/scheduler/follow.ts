@@ -1,0 +1,142 @@
+import { decodeCommit, decodeHead } from "../../core/commit.js";
+import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
+import { admitted } from "../../core/run/evolve.js";
+import { standingOf } from "../../core/run/standing.js";
+import type { RunState } from "../../core/run/state.js";
+import type { Standing } from "../../gen/runnel/v1/record.js";
+import type { Logger } from "../../platform/logger.js";
+import { readState } from "../../platform/read-log.js";
+import { retrying } from "../../platform/retry.js";
+import type { LogService } from "../../platform/rpc/services.js";
+import type { Storage, StoredCommit } from "../../platform/storage/storage.js";
+import type { Facts } from "./row.js";
+import { loadSnapshot, saveSnapshot } from "./snapshot.js";
+import type { Table } from "./table.js";
+
+/** A restart reads at most this many Commits, or as many as the table has rows, which keeps saving cheap. */
+const COMMITS_PER_SNAPSHOT = 50_000;
+
+export interface FollowerOptions {
+  storage: Storage;
+  log: LogService;
+  logger: Logger;
+  table: Table;
+  /** After each batch, with the Commits in it that admitted a Run, by its id. */
+  onBatch(admissions: Map<string, Uint8Array>): void;
+}
+
+function factsOf({ runId, scope, admission }: RunState, standing: Standing): Facts {
+  return { runId, tenant: scope.tenant, predecessor: admission.ancestors[0] ?? "", needs: admission.needs, standing };
+}
+
+/** Keeps the table equal to the streams: a snapshot, and then the tail. */
+export class Follower {
+  readonly #stop = new AbortController();
+  #checkpoint: number[] = [];
+  #unsaved = 0;
+  #saving = Promise.resolve();
+  #tailing = Promise.resolve();
+
+  constructor(private readonly options: FollowerOptions) {}
+
+  /** Resolves once the table has every Commit that was stored before the call. */
+  async start(): Promise<void> {
+    const { storage, table } = this.options;
+    const [snapshot, heads] = await Promise.all([loadSnapshot(storage), storage.heads()]);
+    this.#checkpoint = snapshot.checkpoint;
+    for (const facts of snapshot.rows) table.add(facts);
+    for (const runId of snapshot.aside) table.aside.add(runId);
+    await new Promise<void>((resolve, reject) => {
+      const check = (): void =>
+        void (heads.every((head, stream) => (this.#checkpoint[stream] ?? 0) >= head) && resolve());
+      check();
+      this.#tailing = storage.tail(
+        [...this.#checkpoint],
+        (commits) => (this.#take(commits), check()),
+        this.#stop.signal,
+      );
+      this.#tailing.catch(reject);
+    });
+    for (const runId of snapshot.aside) void this.#reconsider(runId);
+  }
+
+  /** Rejects if the table can no longer follow the streams. */
+  get ended(): Promise<void> {
+    return this.#tailing;
+  }
+
+  async close(): Promise<void> {
+    this.#stop.abort();
+    await this.#tailing.catch(() => undefined);
+    if (this.#unsaved > 0) this.#save();
+    await this.#saving;
+  }
+
+  #take(commits: StoredCommit[]): void {
+    const { table } = this.options;
+    const admissions = new Map<string, Uint8Array>();
+    for (const { runId, stream, position, data } of commits) {
+      this.#checkpoint[stream] = position;
+      if (table.aside.has(runId)) continue;
+      try {
+        if (this.#apply(runId, data)) admissions.set(runId, data);
+        else admissions.delete(runId);
+      } catch (error) {
+        if (!(error instanceof CorruptLog || error instanceof NewerFormat)) throw error;
+        table.setAside(runId, error);
+      }
+    }
+    this.options.onBatch(admissions);
+    this.#unsaved += commits.length;
+    if (this.#unsaved >= Math.max(COMMITS_PER_SNAPSHOT, table.rows.size)) this.#save();
+  }
+
+  /** Tells whether the Commit admitted the Run. */
+  #apply(runId: string, data: Uint8Array): boolean {
+    const { table } = this.options;
+    const row = table.rows.get(runId);
+    if (!row) {
+      const { scope, records, standing } = decodeCommit(runId, data);
+      if (records[0]?.seq !== 1) return false;
+      table.add(factsOf(admitted(runId, scope, records[0]), standing));
+      return true;
+    }
+    const { attempt, standing } = decodeHead(runId, data);
+    if (standing.headSeq <= row.standing.headSeq) return false;
+    if (attempt === 0) row.lease?.executor?.tell({ $case: "changed", value: runId });
+    table.update(row, standing);
+    return false;
+  }
+
+  /** An earlier release may have set aside what this one can read. */
+  async #reconsider(runId: string): Promise<void> {
+    const { log, logger, table } = this.options;
+    try {
+      const state = await retrying(
+        () => readState(log, { runId, reach: undefined }),
+        () => !this.#stop.signal.aborted,
+      );
+      table.aside.delete(runId);
+      table.add(factsOf(state, standingOf(state)));
+    } catch (error) {
+      if (error instanceof RunNotFound) table.aside.delete(runId);
+      else logger.warn({ runId, err: error }, "a Run stays set aside");
+    }
+  }
+
+  #save(): void {
+    const { storage, logger, table } = this.options;
+    const rows = [...table.rows.values()].map(({ runId, tenant, predecessor, needs, standing }) => ({
+      runId,
+      tenant,
+      predecessor,
+      needs,
+      standing,
+    }));
+    const snapshot = { checkpoint: [...this.#checkpoint], rows, aside: [...table.aside] };
+    this.#unsaved = 0;
+    this.#saving = this.#saving
+      .then(() => saveSnapshot(storage, snapshot))
+      .catch((error: unknown) => logger.warn({ err: error }, "the scheduler's snapshot was not saved"));
+  }
+}

@@ -1,0 +1,217 @@
+import { LRUCache } from "lru-cache";
+import { CorruptLog, NewerFormat } from "../../core/errors.js";
+import type { Command } from "../../core/run/decide.js";
+import { isHeld } from "../../core/run/standing.js";
+import type { Needs, Standing } from "../../gen/runnel/v1/record.js";
+import type { Logger } from "../../platform/logger.js";
+import { backoffMs, retrying } from "../../platform/retry.js";
+import type { LogService } from "../../platform/rpc/services.js";
+import { isSuspect, type Executor } from "./executor.js";
+import { Queue } from "./queue.js";
+import type { Facts, Lease, Row } from "./row.js";
+
+/** Node's timers overflow past this. One that fires early is set again. */
+const TIMER_MS_MAX = 2 ** 31 - 1;
+
+export interface TableOptions {
+  log: LogService;
+  logger: Logger;
+  /** How long a Run that the log shows as held may go unclaimed before its Attempt counts as lost. */
+  unclaimedMs: number;
+  /** Something may have become grantable. */
+  onRunnable(): void;
+}
+
+/** Every Run that has not settled, each queued, leased or parked, with one timer for whatever is due next. */
+export class Table {
+  readonly rows = new Map<string, Row>();
+  readonly queue = new Queue();
+  readonly aside = new Set<string>();
+  /** By the id of the predecessor that they wait for. */
+  readonly #successors = new Map<string, Set<Row>>();
+  /** Runs of one Version share one `Needs`, which keeps a row small. */
+  readonly #needs = new LRUCache<string, Needs>({ max: 1000 });
+  readonly #options: TableOptions;
+  /** Nothing is acted on while the table is catching up with the streams, or after it has closed. */
+  #active = false;
+
+  constructor(options: TableOptions) {
+    this.#options = options;
+  }
+
+  activate(): void {
+    this.#active = true;
+    for (const row of this.rows.values()) this.#review(row);
+  }
+
+  close(): void {
+    this.#active = false;
+    for (const row of this.rows.values()) clearTimeout(row.timer);
+  }
+
+  add({ runId, tenant, predecessor, needs, standing }: Facts): void {
+    const key = JSON.stringify(needs);
+    const shared = this.#needs.get(key) ?? needs;
+    this.#needs.set(key, shared);
+    const row: Row = {
+      runId,
+      tenant,
+      predecessor,
+      needs: shared,
+      standing,
+      lease: undefined,
+      place: undefined,
+      timer: undefined,
+      timerMs: Infinity,
+      pauseMs: 0,
+      declines: 0,
+    };
+    this.rows.set(runId, row);
+    this.update(row, standing);
+  }
+
+  update(row: Row, standing: Standing): void {
+    row.standing = standing;
+    if (standing.lifecycle === "settled") this.#remove(row);
+    else this.#review(row);
+  }
+
+  /** One bad log must stop no other Run. */
+  setAside(runId: string, error: unknown): void {
+    this.#options.logger.error({ runId, err: error }, "a Run is set aside");
+    this.aside.add(runId);
+    const row = this.rows.get(runId);
+    if (!row) return;
+    this.#revoke(row);
+    this.#remove(row);
+  }
+
+  isBlocked(row: Row): boolean {
+    return row.predecessor !== "" && this.rows.has(row.predecessor);
+  }
+
+  lease(row: Row, executor: Executor, attempt: number): void {
+    row.lease = { attempt, executor, losing: false };
+    row.pauseMs = 0;
+    executor.rows.add(row);
+    this.#review(row);
+  }
+
+  /** The executor did not take the Run up, so the log knows nothing of this Lease. */
+  decline(row: Row): void {
+    this.#unlease(row);
+    row.pauseMs = Date.now() + backoffMs(row.declines++);
+    this.#review(row);
+  }
+
+  /** Writes the end of the Attempt, which fences it. The Run is queued again when that comes back on the stream. */
+  lose(row: Row): void {
+    if (!row.lease || row.lease.losing) return;
+    const { attempt } = row.lease;
+    this.#revoke(row);
+    const lease: Lease = (row.lease = { attempt, executor: undefined, losing: true });
+    this.#review(row);
+    void this.#command(row, { $case: "loseAttempt", value: { attempt } }).then((done) => {
+      if (done || row.lease !== lease) return;
+      lease.losing = false;
+      row.pauseMs = Date.now() + backoffMs(row.declines++);
+      this.#review(row);
+    });
+  }
+
+  #revoke(row: Row): void {
+    row.lease?.executor?.tell({ $case: "revoke", value: { runId: row.runId, attempt: row.lease.attempt } });
+    this.#unlease(row);
+  }
+
+  #unlease(row: Row): void {
+    if (row.lease?.executor?.rows.delete(row)) this.#options.onRunnable();
+    row.lease = undefined;
+  }
+
+  #remove(row: Row): void {
+    this.rows.delete(row.runId);
+    this.queue.remove(row);
+    this.#unlease(row);
+    clearTimeout(row.timer);
+    this.#successors.get(row.predecessor)?.delete(row);
+    const successors = this.#successors.get(row.runId);
+    this.#successors.delete(row.runId);
+    for (const successor of successors ?? []) this.#review(successor);
+  }
+
+  /** Puts a row where its standing says that it belongs. */
+  #review(row: Row): void {
+    if (!this.#active || this.rows.get(row.runId) !== row) return;
+    const { standing } = row;
+    const nowMs = Date.now();
+    const held = isHeld(standing);
+    if (row.lease && row.lease.attempt <= standing.attempt - (held ? 1 : 0)) {
+      // An executor knows that its own Commit ended the Attempt, and hears of any other through `changed`.
+      this.#unlease(row);
+      row.pauseMs = row.declines = 0;
+    }
+    if (held && !row.lease) {
+      row.lease = { attempt: standing.attempt, executor: undefined, losing: false };
+      row.pauseMs = nowMs + this.#options.unclaimedMs;
+    }
+
+    const blocked = this.isBlocked(row);
+    if (blocked) this.#successors.set(row.predecessor, (this.#successors.get(row.predecessor) ?? new Set()).add(row));
+    const ready = standing.lifecycle === "queued" && !row.lease && !blocked;
+    const readyMs = Math.max(standing.retryTimeMs, row.pauseMs);
+    if (!ready || readyMs > nowMs) this.queue.remove(row);
+    else if (!row.place) {
+      this.queue.add(row, `${isSuspect(row)}${JSON.stringify(row.needs)}`);
+      this.#options.onRunnable();
+    }
+
+    const unclaimed = row.lease && !row.lease.executor && !row.lease.losing;
+    this.#setTimer(
+      row,
+      nowMs,
+      Math.min(this.#tickTimeOf(row), ready && !row.place ? readyMs : Infinity, unclaimed ? row.pauseMs : Infinity),
+    );
+  }
+
+  #tickTimeOf({ standing, lease }: Row): number {
+    return Math.min(standing.dueTimeMs || Infinity, (lease?.executor && standing.overrunTimeMs) || Infinity);
+  }
+
+  #setTimer(row: Row, nowMs: number, timerMs: number): void {
+    if (timerMs === row.timerMs) return;
+    clearTimeout(row.timer);
+    row.timerMs = timerMs;
+    row.timer = timerMs === Infinity ? undefined : setTimeout(this.#fire, Math.min(timerMs - nowMs, TIMER_MS_MAX), row);
+  }
+
+  readonly #fire = (row: Row): void => {
+    const nowMs = Date.now();
+    row.timerMs = Infinity;
+    if (row.lease && !row.lease.executor && !row.lease.losing && row.pauseMs <= nowMs) return this.lose(row);
+    if (this.#tickTimeOf(row) > nowMs) return this.#review(row);
+    const { standing } = row;
+    void this.#command(row, {
+      $case: "tick",
+      value: { liveAttempt: row.lease?.executor ? row.lease.attempt : 0 },
+    }).then(() => {
+      // Either the Commit is on its way here, or the log service's clock is behind and it must be asked again.
+      if (this.#active && row.standing === standing && this.rows.has(row.runId))
+        this.#setTimer(row, Date.now(), Date.now() + 100);
+    });
+  };
+
+  async #command({ runId }: Row, command: Command): Promise<boolean> {
+    try {
+      await retrying(
+        () => this.#options.log.command({ runId, reach: undefined, command }),
+        () => this.#active,
+      );
+      return true;
+    } catch (error) {
+      if (error instanceof CorruptLog || error instanceof NewerFormat) this.setAside(runId, error);
+      else if (this.#active) this.#options.logger.error({ runId, err: error }, `a ${command.$case} failed`);
+      return false;
+    }
+  }
+}
