@@ -1,0 +1,42 @@
+import { z } from "zod";
+import { check } from "../core/check.js";
+import { ConfigError } from "../core/errors.js";
+import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
+import { RpcClient } from "../platform/rpc/client.js";
+import { Client } from "./client.js";
+import type { Scope } from "./types.js";
+
+export interface ConnectOptions {
+  key: string;
+  /** The default for every call. A service key needs one, here or on the call, to dispatch. */
+  scope?: Scope;
+  /** How long the gateway may be unavailable before a call gives up: 15 seconds unless set. */
+  retrySeconds?: number;
+}
+
+const connectionSchema = z.strictObject({
+  address: z.string().regex(/^(\[[^\]\s]+\]|[^\s:/]+):\d{1,5}$/, "must be host:port, with no scheme"),
+  key: z
+    .string("is required")
+    .trim()
+    .regex(/^[!-~]+$/, "must be visible ASCII characters"),
+  scope: z
+    .custom<Scope>(
+      (scope) => !(typeof scope === "object" && scope && "tenant" in scope && !scope.tenant),
+      "has an empty tenant",
+    )
+    .optional(),
+  retrySeconds: z.number().min(0).default(15),
+});
+
+export function dial(address: string, options: ConnectOptions) {
+  const { key, scope, retrySeconds } = check(connectionSchema, { address, ...options }, "", ConfigError);
+  const rpc = new RpcClient("the gateway", address, key);
+  return { rpc, gateway: rpc.service(RunnelServiceDefinition), key, scope, patienceMs: retrySeconds * 1000 };
+}
+
+/** A Client of the gateway at "host:port". It connects on the first call. */
+export function connect(address: string, options: ConnectOptions): Client {
+  const { rpc, ...transport } = dial(address, options);
+  return new Client({ ...transport, close: () => rpc.close() });
+}

@@ -1,0 +1,98 @@
+import type { Json } from "../core/json.js";
+import type { ValidationContext } from "../core/spec/validate.js";
+import type { Plain } from "../core/views/plain.js";
+import type * as record from "../gen/runnel/v1/record.js";
+import type * as api from "../gen/runnel/v1/runnel.js";
+import type * as view from "../gen/runnel/v1/view.js";
+
+export interface Scope {
+  /** A tenant key fixes it, and a session has a default. */
+  tenant?: string;
+  principal?: string;
+  labels?: Record<string, string>;
+}
+
+export interface CallOptions {
+  scope?: Scope;
+  /** Gives up the call. It does not stop a Run: `interrupt` does. */
+  signal?: AbortSignal;
+}
+
+/** A string is text. Anything else is sent as JSON, with each `bigint` as an integer. */
+export type Input = Json | object;
+
+export interface PublishOptions extends CallOptions {
+  context?: ValidationContext;
+  alias?: string;
+}
+
+export interface AskOptions extends CallOptions {
+  idempotencyKey?: string;
+  deadlineSeconds?: number;
+  continues?: string;
+}
+
+export interface DispatchOptions extends AskOptions {
+  input?: Input;
+}
+
+export interface ResumeOptions extends CallOptions {
+  waitId?: string;
+  approved?: boolean;
+  payload?: Input;
+  event?: string;
+  by?: string;
+  idempotencyKey?: string;
+}
+
+export interface SendOptions extends CallOptions {
+  queue?: Plain<record.Queue>;
+  idempotencyKey?: string;
+}
+
+export interface RunFilter {
+  lifecycle?: Lifecycle;
+  terminalState?: TerminalState;
+  specName?: string;
+  versionHash?: string;
+  threadId?: string;
+  principal?: string;
+  labels?: Record<string, string>;
+  /** By the time of admission. */
+  since?: Date | string;
+  until?: Date | string;
+  /** Has an open Wait of this kind, of one of these kinds or, for `true`, of any. */
+  wait?: WaitKind | WaitKind[] | true;
+}
+
+export interface ListOptions extends RunFilter, CallOptions {
+  pageSize?: number;
+  pageToken?: string | null;
+}
+
+export type Lifecycle = Plain<record.Lifecycle>;
+export type TerminalState = Plain<record.TerminalState>;
+export type WaitKind = Plain<record.WaitKind>;
+export type Permission = Plain<api.Permission>;
+export type Key = Plain<api.Key>;
+export type Wait = Plain<view.Wait>;
+export type Message = Plain<view.Message>;
+export type RunStatus = Plain<view.RunStatus>;
+export type RunAnswer = Plain<view.RunAnswer>;
+export type RunReport = Plain<view.RunReport>;
+export type RunSummary = Plain<view.RunSummary>;
+
+export interface Version {
+  hash: string;
+}
+
+export interface Thread {
+  messages: Message[];
+  runIds: string[];
+}
+
+export interface RunPage {
+  runs: RunSummary[];
+  /** `null` on the last page. */
+  nextPageToken: string | null;
+}

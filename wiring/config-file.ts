@@ -1,0 +1,79 @@
+import { readFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { z } from "zod";
+import { check, messageOf } from "../core/check.js";
+import { parseDocument } from "../core/document.js";
+import { ConfigError } from "../core/errors.js";
+import type { ModelClient } from "../core/model.js";
+import { grpcPolicy } from "../services/executor/grpc-policy.js";
+import { openaiCompatible } from "../services/executor/models/openai-compatible.js";
+import type { RuntimeOptions } from "./executor.js";
+
+/** Secrets are named, never written in the file. */
+const secret = z.string().transform((name, context) => {
+  const value = process.env[name]?.trim();
+  if (!value) context.addIssue({ code: "custom", message: "must name an environment variable that is set" });
+  return value;
+});
+
+/** What `openaiCompatible` and `prepareExecutor` check is left to them. */
+const fileSchema = z.strictObject({
+  providers: z
+    .array(
+      z.looseObject({
+        type: z.literal("openaiCompatible"),
+        apiKeyEnv: secret.optional(),
+        apiKey: z.never("must not be in the file: name an environment variable in apiKeyEnv").optional(),
+      }),
+    )
+    .default([]),
+  module: z.string().optional(),
+  policy: z.strictObject({ address: z.string(), keyEnv: secret.optional() }).optional(),
+  prices: z.custom<RuntimeOptions["prices"]>().optional(),
+  approvalSelectors: z.custom<string[]>().optional(),
+  concurrency: z.custom<number>().optional(),
+});
+
+const moduleSchema = z
+  .object({
+    tools: z.custom<RuntimeOptions["tools"]>().optional(),
+    models: z.array(z.custom<ModelClient>()).optional(),
+    policy: z.custom<RuntimeOptions["policy"]>().optional(),
+  })
+  .refine(
+    ({ tools, models, policy }) => tools ?? models ?? policy,
+    "it exports none of `tools`, `models` and `policy`",
+  );
+
+export interface Config {
+  models: ModelClient[];
+  options: RuntimeOptions;
+}
+
+/** Reads an executor's JSON or YAML config, and the module of code that it names. */
+export async function loadConfig(path: string): Promise<Config> {
+  try {
+    const { providers, module, policy, ...options } = check(
+      fileSchema,
+      parseDocument(await readFile(path, "utf8")) ?? {},
+    );
+    const code = module
+      ? check(moduleSchema, { ...(await import(pathToFileURL(resolve(dirname(path), module)).href)) }, module)
+      : {};
+    if (policy && code.policy) throw new Error("there is a policy both here and in the module.");
+    const clients = providers.map(({ type: _, apiKeyEnv: apiKey, ...rest }) =>
+      openaiCompatible({ ...rest, apiKey } as Parameters<typeof openaiCompatible>[0]),
+    );
+    return {
+      models: [...(code.models ?? []), ...clients],
+      options: {
+        ...options,
+        tools: code.tools,
+        policy: policy ? grpcPolicy(policy.address, { key: policy.keyEnv }) : code.policy,
+      },
+    };
+  } catch (cause) {
+    throw new ConfigError(`${path}: ${messageOf(cause)}`, {}, { cause });
+  }
+}

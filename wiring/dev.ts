@@ -1,0 +1,84 @@
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { ModelClient } from "../core/model.js";
+import { openPostgres } from "../platform/database/postgres.js";
+import type { Logger } from "../platform/logger.js";
+import { RpcServer } from "../platform/rpc/server.js";
+import { folderError } from "../platform/servers/folder-lock.js";
+import { newKeySecret } from "../services/gateway/keys.js";
+import { startBackend } from "./backend.js";
+import { prepareExecutor, type RuntimeOptions } from "./executor.js";
+import { openLocalDatabase, openLocalStorage } from "./local.js";
+import { Lifetime, openStorageAt, type Running } from "./process.js";
+import { addGateway } from "./remote.js";
+import { PORTS, type Settings } from "./settings.js";
+
+export interface DevOptions {
+  dataDir: string;
+  settings: Settings;
+  logger: Logger;
+  models: readonly ModelClient[];
+  options: RuntimeOptions;
+}
+
+/** Where the command line finds a running `runnel dev`. */
+export const devFiles = (dataDir: string) => ({ key: join(dataDir, "key"), address: join(dataDir, "address") });
+
+async function keptKey(dataDir: string): Promise<string> {
+  const file = devFiles(dataDir).key;
+  const kept = (await readFile(file, "utf8").catch(() => "")).trim();
+  if (kept) return kept;
+  const key = newKeySecret();
+  await writeFile(file, `${key}\n`, { mode: 0o600 });
+  return key;
+}
+
+/** The folder holds a key and customer data, and often lies inside a repository. */
+async function prepareFolder(dataDir: string, givenKey: string | undefined): Promise<string> {
+  try {
+    if (await mkdir(dataDir, { recursive: true, mode: 0o700 })) await writeFile(join(dataDir, ".gitignore"), "*\n");
+    return givenKey ?? (await keptKey(dataDir));
+  } catch (error) {
+    throw folderError(dataDir, error);
+  }
+}
+
+/** Runs all five services in this process, behind one gRPC port. */
+export async function dev({
+  dataDir,
+  settings,
+  logger,
+  models,
+  options,
+}: DevOptions): Promise<Running & { key: string }> {
+  const startExecutor = prepareExecutor(models, options);
+  const { NATS_URL, DATABASE_URL } = settings;
+  let rootKey = "";
+  const running = await Lifetime.of(async (lifetime) => {
+    const server = lifetime.add(new RpcServer(logger));
+    const address = await server.listen(settings.RUNNEL_HOST, settings.RUNNEL_PORT ?? PORTS.gateway);
+    rootKey = await prepareFolder(dataDir, settings.RUNNEL_KEY);
+    const storage = NATS_URL
+      ? lifetime.add(await openStorageAt(NATS_URL, settings, logger))
+      : lifetime.add(await openLocalStorage(dataDir, logger)).storage;
+
+    const openDatabase = async () => (DATABASE_URL ? openPostgres(DATABASE_URL, logger) : openLocalDatabase(dataDir));
+    const leaseMs = Math.round(settings.RUNNEL_LEASE_SECONDS * 1000);
+    const backend = lifetime.add(
+      await startBackend({ storage, openDatabase, rootKey, logger, leaseMs, alone: !NATS_URL }),
+    );
+    lifetime.dependOn(backend.scheduler.ended);
+    backend.projections.start();
+    lifetime.add(server);
+
+    const links = { log: backend.log, scheduler: backend.scheduler, logger };
+    const executor = startExecutor(links);
+    lifetime.add({ close: () => executor.close(settings.RUNNEL_DRAIN_SECONDS * 1000) });
+    await executor.offered();
+    addGateway(server, backend.gateway, links);
+    server.serve();
+    await writeFile(devFiles(dataDir).address, `${address}\n`);
+    return address;
+  });
+  return { ...running, key: rootKey };
+}

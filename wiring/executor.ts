@@ -1,0 +1,78 @@
+import { z } from "zod";
+import { check } from "../core/check.js";
+import { pricesSchema, type Prices } from "../core/cost.js";
+import { ConfigError } from "../core/errors.js";
+import type { ModelClient } from "../core/model.js";
+import { specSchema } from "../core/spec/schema.js";
+import type { Logger } from "../platform/logger.js";
+import type { LogService, SchedulerService } from "../platform/rpc/services.js";
+import type { Policy } from "../services/executor/policy.js";
+import { Executor } from "../services/executor/service.js";
+import { ToolRegistry } from "../services/executor/tools/registry.js";
+import type { Tool } from "../services/executor/tools/tool.js";
+
+/** What an executor is given, by `session()` or by a config file. */
+export interface RuntimeOptions {
+  tools?: readonly Tool[];
+  /** Tools can be added to it while the executor runs. `tools` are registered in it. */
+  registry?: ToolRegistry;
+  /** How many Runs are held at once: 256 unless set, as they mostly wait on I/O. */
+  concurrency?: number;
+  /** US dollars per million tokens, by model name. A model without a price has a `null` cost. */
+  prices?: Prices;
+  policy?: Policy;
+  /** Calls that need approval in every Spec, besides destructive ones: `@write`, `@all` or tool names. */
+  approvalSelectors?: readonly string[];
+}
+
+const isFunction = (value: unknown): boolean => typeof value === "function";
+
+const runtimeSchema = z.strictObject({
+  tools: z.array(z.custom<Tool>()).default([]),
+  registry: z.instanceof(ToolRegistry).optional(),
+  concurrency: z.int().min(1).max(100_000).default(256),
+  prices: pricesSchema.default({}),
+  // A misspelt method would otherwise be a policy that allows everything.
+  policy: z
+    .custom<Policy>((policy) => {
+      const checks = [(policy as Policy | null)?.["checkRun"], (policy as Policy | null)?.["checkCall"]].filter(
+        (method) => method !== undefined,
+      );
+      return checks.length > 0 && checks.every(isFunction);
+    }, "must be an object with a `checkRun` or `checkCall` function")
+    .optional(),
+  approvalSelectors: specSchema.shape.approvalSelectors,
+});
+
+const modelsSchema = z.array(
+  z.custom<ModelClient>(
+    (model) => isFunction((model as Partial<ModelClient> | null)?.call) && !isFunction(model),
+    "must be a ModelClient",
+  ),
+);
+
+export interface Links {
+  log: LogService;
+  scheduler: SchedulerService;
+  logger: Logger;
+}
+
+/** Checks the options now, before anything is started, and gives what starts the executor. */
+export function prepareExecutor(models: readonly ModelClient[], options: RuntimeOptions): (links: Links) => Executor {
+  check(modelsSchema, models, "model", ConfigError);
+  const {
+    tools,
+    registry = new ToolRegistry(),
+    concurrency,
+    prices,
+    policy,
+    approvalSelectors = [],
+  } = check(runtimeSchema, options, "options", ConfigError);
+  registry.register(...tools);
+  return ({ log, scheduler, logger }) =>
+    new Executor({
+      runtime: { log, logger, models, registry, prices: new Map(Object.entries(prices)), policy, approvalSelectors },
+      scheduler,
+      concurrency,
+    });
+}

@@ -1,0 +1,55 @@
+import type { Logger } from "../platform/logger.js";
+import { openJetStream } from "../platform/storage/jetstream/index.js";
+import type { Storage } from "../platform/storage/storage.js";
+import type { Settings } from "./settings.js";
+
+/** Services that this process runs. */
+export interface Running {
+  /** "host:port" */
+  address: string;
+  /** Rejects if they cannot go on, and never resolves. */
+  failed: Promise<never>;
+  close(): Promise<void>;
+}
+
+/** What has been started, to be closed in the reverse order, also when a later part fails to start. */
+export class Lifetime {
+  readonly #closers: (() => unknown)[] = [];
+  #fail: (error: unknown) => void = () => undefined;
+  readonly #failed = new Promise<never>((_, reject) => (this.#fail = reject));
+
+  static async of(start: (lifetime: Lifetime) => Promise<string>): Promise<Running> {
+    const lifetime = new Lifetime();
+    lifetime.#failed.catch(() => undefined);
+    try {
+      return { address: await start(lifetime), failed: lifetime.#failed, close: () => lifetime.#close() };
+    } catch (error) {
+      await lifetime.#close();
+      throw error;
+    }
+  }
+
+  add<Part extends { close(): unknown }>(part: Part): Part {
+    this.#closers.push(() => part.close());
+    return part;
+  }
+
+  dependOn(work: Promise<unknown>): void {
+    work.catch(this.#fail);
+  }
+
+  async #close(): Promise<void> {
+    for (let close; (close = this.#closers.pop());) await close();
+  }
+}
+
+export function openStorageAt(url: string, settings: Settings, logger: Logger): Promise<Storage> {
+  return openJetStream({
+    url,
+    token: settings.NATS_TOKEN,
+    monitorUrls: settings.NATS_MONITOR_URL?.split(",").map((monitor) => monitor.trim()),
+    acceptUnsynced: settings.RUNNEL_ACCEPT_UNSYNCED,
+    streams: settings.RUNNEL_STREAMS,
+    logger,
+  });
+}
