@@ -27,20 +27,19 @@ export interface RuntimeOptions {
 
 const isFunction = (value: unknown): boolean => typeof value === "function";
 
+function isPolicy(value: unknown): boolean {
+  const { checkRun, checkCall } = Object(value) as Record<string, unknown>;
+  const checks = [checkRun, checkCall].filter((method) => method !== undefined);
+  return checks.length > 0 && checks.every(isFunction);
+}
+
 const runtimeSchema = z.strictObject({
   tools: z.array(z.custom<Tool>()).default([]),
   registry: z.instanceof(ToolRegistry).optional(),
   concurrency: z.int().min(1).max(100_000).default(256),
   prices: pricesSchema.default({}),
   // A misspelt method would otherwise be a policy that allows everything.
-  policy: z
-    .custom<Policy>((policy) => {
-      const checks = [(policy as Policy | null)?.["checkRun"], (policy as Policy | null)?.["checkCall"]].filter(
-        (method) => method !== undefined,
-      );
-      return checks.length > 0 && checks.every(isFunction);
-    }, "must be an object with a `checkRun` or `checkCall` function")
-    .optional(),
+  policy: z.custom<Policy>(isPolicy, "must be an object with a `checkRun` or `checkCall` function").optional(),
   approvalSelectors: specSchema.shape.approvalSelectors,
 });
 
