@@ -12,6 +12,8 @@ export const DEFAULT_LIMITS = {
   maxHistoryRecords: 300,
   /** Further tries of one Turn's model call. With the default back-off they span about a minute. */
   maxModelRetries: 6,
+  /** The same for tries that the provider turned away as too many, which a batch meets as a matter of course. */
+  maxRateLimitRetries: 20,
   /** The first back-off. Each later one doubles. */
   retryBackoffSeconds: 1,
   /** How long a model call may show no progress. Reasoning models can be silent for minutes. */
@@ -22,6 +24,14 @@ export const DEFAULT_LIMITS = {
   stopGraceSeconds: 5,
   /** The same for a call that is not interruptible, which is left to finish. */
   finishGraceSeconds: 15 * 60,
+  /** How often the model is asked to mend an answer that does not fit `outputSchema`. */
+  maxOutputRepairs: 2,
+  /** Steps that one workflow Run starts. Each item, iteration and branch counts as one too. */
+  maxSteps: 100_000,
+  /** Children that one Run starts in all. */
+  maxChildren: 20_000,
+  /** Children that one Run has going at once. Further ones wait their turn. */
+  maxOpenChildren: 256,
 };
 
 export const MIB = 1024 * 1024;
@@ -37,3 +47,13 @@ export const CALLS_PER_TURN_MAX = 256;
 
 /** Messages and early events that one Run takes; the protocol state remembers each. */
 export const MESSAGES_PER_RUN_MAX = 1000;
+
+/** Levels of children below a root. A Spec holds its children, so this is checked when it is published. */
+export const DELEGATION_DEPTH_MAX = 3;
+
+/** Items that a `foreach` works on at once, unless it says otherwise, and the most that it may say. */
+export const FOREACH_CONCURRENCY = 16;
+export const FOREACH_CONCURRENCY_MAX = 256;
+
+/** Ends a `loop` whose condition never holds, unless it sets its own `maxIterations`. */
+export const LOOP_ITERATIONS = 100;

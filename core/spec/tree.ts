@@ -1,0 +1,44 @@
+import { BUILTIN_TOOL_NAMES } from "./names.js";
+import type { Spec, Step } from "./types.js";
+
+/** The lists of Steps that a Step holds. */
+export function bodiesOf(step: Step): Step[][] {
+  switch (step.kind) {
+    case "parallel":
+      return Object.values(step.branches);
+    case "branch":
+      return [...step.cases.map(({ steps }) => steps), step.otherwise ?? []];
+    case "foreach":
+    case "loop":
+      return [step.steps];
+    default:
+      return [];
+  }
+}
+
+/** Every Step of one workflow, at any depth, but none of its children's. */
+export const stepsIn = (steps: Step[]): Step[] => steps.flatMap((step) => [step, ...bodiesOf(step).flatMap(stepsIn)]);
+
+export function childSpecOf(step: Step): Spec | undefined {
+  return step.kind === "agent" ? step.agent : step.kind === "workflow" ? step.workflow : undefined;
+}
+
+/** The Specs that a Run of this one can start as children. */
+export function childSpecsOf(spec: Spec): Spec[] {
+  if (spec.kind === "workflow") return stepsIn(spec.steps).flatMap((step) => childSpecOf(step) ?? []);
+  return [...(spec.tools ?? []).filter((tool) => typeof tool !== "string"), ...(spec.subagents ?? [])];
+}
+
+/** The Spec and all its descendants. */
+export const specsIn = (spec: Spec): Spec[] => [spec, ...childSpecsOf(spec).flatMap(specsIn)];
+
+const BUILTIN: readonly string[] = BUILTIN_TOOL_NAMES;
+
+/** The tools that an executor must serve for a Run of this very Spec. */
+export function servedToolsOf(spec: Spec): string[] {
+  const names =
+    spec.kind === "workflow"
+      ? stepsIn(spec.steps).flatMap((step) => (step.kind === "tool" ? step.tool : []))
+      : (spec.tools ?? []).filter((tool) => typeof tool === "string");
+  return [...new Set(names)].filter((name) => !BUILTIN.includes(name));
+}
