@@ -73,7 +73,7 @@ function readYaml(source: string): unknown {
 /** The library's own checks of keys and aliases take quadratic time, so both are made here in one pass. */
 class YamlValues {
   private readonly anchors = new Map<string, { value: unknown; size: number }>();
-  /** Characters that aliases have added to the document so far. */
+  /** Characters that aliases and merges have added to the document so far. */
   private expanded = 0;
 
   constructor(private readonly source: string) {}
@@ -84,8 +84,7 @@ class YamlValues {
       const anchor = this.anchors.get(node.source);
       if (!anchor)
         throw this.refuse(node, "this alias has no complete anchor before it; quote text that starts with *");
-      this.expanded += anchor.size;
-      if (this.expanded > SPEC_BYTES_MAX) throw this.refuse(node, `aliases repeat over ${SPEC_BYTES_MAX} characters`);
+      this.expand(node, anchor.size);
       return anchor.value;
     }
     if (node.anchor) this.anchors.delete(node.anchor);
@@ -120,10 +119,17 @@ class YamlValues {
       }
       for (const base of [value].flat()) {
         if (typeof base !== "object" || !base || Array.isArray(base)) throw this.refuse(pair.key, "<< takes mappings");
-        for (const [name, item] of Object.entries(base)) if (!merged.has(name)) merged.set(name, item);
+        const entries = Object.entries(base);
+        this.expand(pair.key, entries.length);
+        for (const [name, item] of entries) if (!merged.has(name)) merged.set(name, item);
       }
     }
     return Object.fromEntries([...merged, ...own]);
+  }
+
+  private expand(node: ParsedNode, size: number): void {
+    this.expanded += size;
+    if (this.expanded > SPEC_BYTES_MAX) throw this.refuse(node, `aliases repeat over ${SPEC_BYTES_MAX} characters`);
   }
 
   private refuse(node: ParsedNode, cause: string): InvalidArgument {
