@@ -67,7 +67,16 @@ function withoutContent(body: Body): Body {
     case "toolCallFinished":
       return { ...body, value: { ...body.value, result: EMPTY } };
     case "waitOpened":
-      return { ...body, value: { ...body.value, question: "" } };
+      return {
+        ...body,
+        value: { ...body.value, question: "", child: body.value.child && { ...body.value.child, input: EMPTY } },
+      };
+    case "callRequested":
+      return { ...body, value: { ...body.value, call: body.value.call && { ...body.value.call, argumentsJson: "" } } };
+    case "stepFinished":
+      return { ...body, value: { ...body.value, output: body.value.output && EMPTY } };
+    case "outputProduced":
+      return { ...body, value: { output: EMPTY } };
     case "messageQueued":
       return { ...body, value: { ...body.value, message: EMPTY } };
     case "eventReceived":

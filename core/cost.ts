@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Usage } from "../gen/runnel/v1/record.js";
+import type { Spending as Stored, Usage } from "../gen/runnel/v1/record.js";
 
 /** Prices have up to 12 decimals and are per million tokens, so 18 decimals hold any cost exactly. */
 const PRICE_DECIMALS = 12;
@@ -46,14 +46,7 @@ export function costOf(usage: Usage | undefined, price: Price | undefined): stri
 export const addCosts = (a: string, b: string): string =>
   dollarsOf(unitsOf(a, COST_DECIMALS) + unitsOf(b, COST_DECIMALS));
 
-/** What some model calls used and cost. */
-export interface Spending {
-  usage: Usage;
-  knownCost: string;
-  modelCalls: number;
-  callsWithoutUsage: number;
-  callsWithoutCost: number;
-}
+export type Spending = Stored & { usage: Usage };
 
 export const noSpending = (): Spending => ({
   usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, reasoning: 0 },
@@ -63,13 +56,35 @@ export const noSpending = (): Spending => ({
   callsWithoutCost: 0,
 });
 
-export function spend(sum: Spending, call: { usage?: Usage | undefined; cost?: string | undefined }): void {
-  sum.modelCalls++;
-  if (call.cost === undefined) sum.callsWithoutCost++;
-  else sum.knownCost = addCosts(sum.knownCost, call.cost);
-  if (!call.usage) sum.callsWithoutUsage++;
-  else for (const kind of USAGE_KINDS) sum.usage[kind] += call.usage[kind];
+export function addSpending(a: Spending, b: Stored): Spending {
+  const usage = { ...a.usage };
+  if (b.usage) for (const kind of USAGE_KINDS) usage[kind] += b.usage[kind];
+  return {
+    usage,
+    knownCost: b.knownCost === "0" ? a.knownCost : addCosts(a.knownCost, b.knownCost),
+    modelCalls: a.modelCalls + b.modelCalls,
+    callsWithoutUsage: a.callsWithoutUsage + b.callsWithoutUsage,
+    callsWithoutCost: a.callsWithoutCost + b.callsWithoutCost,
+  };
 }
+
+export function spend(
+  sum: Spending,
+  { usage, cost }: { usage?: Usage | undefined; cost?: string | undefined },
+): Spending {
+  return addSpending(sum, {
+    usage,
+    knownCost: cost ?? "0",
+    modelCalls: 1,
+    callsWithoutUsage: usage ? 0 : 1,
+    callsWithoutCost: cost === undefined ? 1 : 0,
+  });
+}
+
+export const isCost = (text: string): boolean => /^\d+(\.\d{1,18})?$/.test(text);
+
+/** For comparing costs. */
+export const costUnitsOf = (cost: string): bigint => unitsOf(cost, COST_DECIMALS);
 
 export const USAGE_KINDS = ["input", "cacheRead", "cacheWrite", "output", "reasoning"] as const;
 

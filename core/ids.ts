@@ -34,3 +34,7 @@ export function keyedRunId(secret: Uint8Array, tenant: string, key: string): str
 
 /** The Run that gets the messages which this one cannot take. */
 export const successorId = (runId: string): string => uuidFrom(sha256(`${runId}/next`));
+
+/** It ends as its parent's does, which puts a whole tree in one slot and so in one order. */
+export const childRunId = (runId: string, call: number): string =>
+  uuidFrom(sha256(`${runId}/child/${call}`)).slice(0, -2) + runId.slice(-2);

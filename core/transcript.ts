@@ -1,5 +1,13 @@
 import assert from "node:assert";
-import type { Content, ModelCallFinished, Record, ToolCall, ToolCallFinished } from "../gen/runnel/v1/record.js";
+import {
+  ModelCallFinished,
+  type Content,
+  type Record,
+  type ToolCall,
+  type ToolCallFinished,
+} from "../gen/runnel/v1/record.js";
+import { textContent, textOf } from "./content.js";
+import { repairRequestOf } from "./output.js";
 
 export type Entry = { seq: number; timeMs: number } & (
   | { role: "user"; content: Content }
@@ -13,12 +21,16 @@ export class Transcript {
   readonly entries: Entry[] = [];
   readonly #calls = new Map<number, { call: ToolCall; result?: Entry }>();
   #resultsOwed = 0;
+  /** A workflow's open calls, which are no part of any conversation. */
+  readonly #stepCalls = new Map<number, ToolCall>();
+  #workflow = false;
   /** Queued messages and early events, by seq. */
   readonly #kept = new Map<number, Content>();
 
   add({ seq, timeMs, body }: Record): void {
     switch (body?.$case) {
       case "runAdmitted":
+        this.#workflow = body.value.workflow;
         if (body.value.input) this.entries.push({ seq, timeMs, role: "user", content: body.value.input });
         break;
       case "messageQueued":
@@ -38,7 +50,23 @@ export class Transcript {
         this.#resultsOwed = reply.toolCalls.length;
         break;
       }
+      case "outputRejected":
+        this.entries.push({ seq, timeMs, role: "user", content: textContent(repairRequestOf(body.value.problem)) });
+        break;
+      case "outputProduced":
+        if (!this.#workflow) break;
+        this.entries.push({
+          seq,
+          timeMs,
+          role: "assistant",
+          reply: ModelCallFinished.create({ outcome: "ok", text: textOf(body.value.output) }),
+        });
+        break;
+      case "callRequested":
+        if (body.value.call) this.#stepCalls.set(body.value.call.call, body.value.call);
+        break;
       case "toolCallFinished": {
+        if (this.#stepCalls.delete(body.value.call)) break;
         const open = this.#calls.get(body.value.call);
         assert(open, `call ${body.value.call} was never asked for`);
         open.result = { seq, timeMs, role: "tool", call: open.call, result: body.value };
@@ -57,7 +85,7 @@ export class Transcript {
   }
 
   openCall(number: number): ToolCall | undefined {
-    return this.#calls.get(number)?.call;
+    return this.#calls.get(number)?.call ?? this.#stepCalls.get(number);
   }
 
   keptAt(seq: number): Content {
@@ -70,3 +98,9 @@ export class Transcript {
 /** A reply, or the words that a stop cut short. What a failed call had said is not kept. */
 export const isSpoken = ({ outcome, text }: ModelCallFinished): boolean =>
   outcome === "ok" || (outcome === "cancelled" && text !== "");
+
+/** The calls that a Record asks for. */
+export function callsIn({ body }: Record): readonly ToolCall[] {
+  if (body?.$case === "modelCallFinished") return body.value.toolCalls;
+  return body?.$case === "callRequested" && body.value.call ? [body.value.call] : [];
+}

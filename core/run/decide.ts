@@ -1,11 +1,12 @@
 import assert from "node:assert";
 import type { Admit, CommandRequest, Send } from "../../gen/runnel/internal/v1/log.js";
 import { StopRequested, type Record } from "../../gen/runnel/v1/record.js";
-import { IdempotencyConflict, RunNotFound, RunSettled, type RunnelError } from "../errors.js";
+import { IdempotencyConflict, InvalidArgument, RunNotFound, RunSettled, type RunnelError } from "../errors.js";
+import { reportChild } from "./children.js";
 import { Draft } from "./draft.js";
 import { crowded, repeatOf } from "./keys.js";
 import { resume } from "./resume.js";
-import type { RunState } from "./state.js";
+import { lifecycleOf, type RunState } from "./state.js";
 import { passTime } from "./timers.js";
 
 /** What users and the scheduler ask of a Run. The holder of its Lease has `decideWork`. */
@@ -60,21 +61,25 @@ function apply(draft: Draft, command: Command): Outcome {
       return { refusal: resume(draft, command.value) };
     case "interrupt":
       if (!state.stop && !state.settlement) {
-        draft.add({
-          $case: "stopRequested",
-          value: StopRequested.create({ ...command.value, terminalState: "interrupted" }),
-        });
+        const terminalState = command.value.failure ? "failed" : "interrupted";
+        draft.add({ $case: "stopRequested", value: StopRequested.create({ ...command.value, terminalState }) });
       }
       return {};
     case "tick":
       return {};
     case "loseAttempt": {
       const { attempt } = command.value;
-      if (!state.settlement && attempt === state.attempt + (state.held ? 0 : 1)) {
+      if (state.held ? attempt === state.attempt : lifecycleOf(state) === "queued" && attempt === state.attempt + 1) {
         draft.add({ $case: "attemptEnded", value: { attempt, reason: "lost" } });
       }
       return {};
     }
+    case "reportChild":
+      reportChild(draft, command.value);
+      return {};
+    case "noteWaiting":
+      if (!state.settlement) draft.add({ $case: "descendantWaiting", value: command.value });
+      return {};
     case "noteForward":
       if (!state.settlement && !crowded(state) && !state.keys.some(({ key }) => key === command.value.entryId)) {
         draft.add({ $case: "messageForwarded", value: command.value });
@@ -86,6 +91,13 @@ function apply(draft: Draft, command: Command): Outcome {
 function send(draft: Draft, { message, successor }: Send): Outcome {
   assert(message, "a send needs its message");
   const { state } = draft;
+  if (state.admission.workflow) {
+    return {
+      refusal: new InvalidArgument(
+        `Run ${state.runId} is a workflow, which has no model to send to. \`resume\` delivers an event.`,
+      ),
+    };
+  }
   const repeat = repeatOf(state, message);
   if (repeat) return { entry: repeat.seq, refusal: repeat.conflict };
 

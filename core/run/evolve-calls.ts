@@ -1,8 +1,10 @@
 import type { ToolCallFinished, ToolCallStarted, WaitClosed, WaitOpened } from "../../gen/runnel/v1/record.js";
+import { addSpending, isCost } from "../cost.js";
+import { changeStep, isBusy, openStep } from "./evolve-steps.js";
 import { guardsAfter } from "./guards.js";
 import { must } from "./illegal.js";
 import { endingOf, isDue } from "./owed.js";
-import type { OpenCall, RunState } from "./state.js";
+import { needsOutside, type OpenCall, type RunState } from "./state.js";
 
 function openCall(state: RunState, number: number): OpenCall {
   const call = state.calls.find((open) => open.call === number);
@@ -19,6 +21,7 @@ export function startToolCall(state: RunState, { call: number, onCrash, interrup
   must(state.held, "no Attempt holds the Run");
   must(!endingOf(state), "the Run is ending");
   must(call.stage === "ready", `call ${number} is ${call.stage}`);
+  must(!call.cancelled, `call ${number} has been cancelled`);
   must(isDue(state, call), `call ${number} is behind another`);
   must(call.effect !== "destructive" || call.approved !== "", `call ${number} is destructive and not approved`);
   change(state, call, { stage: "running", started: true, onCrash, interruptible });
@@ -32,26 +35,42 @@ export function finishToolCall(state: RunState, result: ToolCallFinished): void 
     state.crashes = 0;
   }
   state.calls = state.calls.filter((open) => open !== call);
-  state.guards = guardsAfter(state.guards, result);
+  if (call.step === 0) state.guards = guardsAfter(state.guards, result);
+  else changeStep(state, openStep(state, call.step), { call: 0, outcome: result.outcome });
 }
 
-export function openWait(state: RunState, { kind, call: number, event, untilTimeMs, toolDigest }: WaitOpened): void {
-  const call = openCall(state, number);
+export function openWait(state: RunState, opened: WaitOpened): void {
+  const { kind, call: number, step, event, untilTimeMs, toolDigest, childRunId } = opened;
   must(!endingOf(state), "the Run is ending");
-  const crashed = call.stage === "running" && !state.held;
-  must(kind === "crash" ? crashed : call.stage === "ready" && state.held, `call ${number} is ${call.stage}`);
-  change(state, call, { stage: "waiting" });
-  state.waits = [...state.waits, { seq: state.headSeq, kind, call: number, event, untilTimeMs, toolDigest }];
+  must((kind === "child") === (childRunId !== "" && opened.child !== undefined), "only a Wait for a child names one");
+  if (step !== 0) {
+    must(kind === "time" && number === 0 && !isBusy(openStep(state, step)), `Step ${step} cannot back off`);
+    changeStep(state, openStep(state, step), { backingOff: true });
+  } else {
+    const call = openCall(state, number);
+    const crashed = call.stage === "running" && !state.held;
+    must(kind === "crash" ? crashed : call.stage === "ready" && state.held, `call ${number} is ${call.stage}`);
+    change(state, call, { stage: "waiting", started: call.started || kind === "child" });
+  }
+  if (kind === "child") state.childCount++;
+  const { headSeq: seq, waitedMs } = state;
+  state.waits = [
+    ...state.waits,
+    { seq, kind, call: number, event, untilTimeMs, toolDigest, step, childRunId, waitedMs },
+  ];
 }
 
-export function closeWait(state: RunState, { wait: seq, outcome, digest, eventSeq }: WaitClosed): void {
+export function closeWait(state: RunState, closed: WaitClosed): void {
+  const { wait: seq, outcome, digest, eventSeq, spending } = closed;
   const wait = state.waits.find((open) => open.seq === seq);
   must(wait !== undefined, `no Wait is open at ${seq}`);
-  const call = openCall(state, wait.call);
   if (outcome === "approved") {
     must(wait.kind === "approval" || wait.kind === "crash", `a Wait for a ${wait.kind} cannot be approved`);
+    const call = openCall(state, wait.call);
     change(state, call, { stage: "ready", approved: wait.toolDigest || call.approved });
-  } else change(state, call, { stage: "closed" });
+  } else if (wait.step !== 0) changeStep(state, openStep(state, wait.step), { backingOff: false });
+  else change(state, openCall(state, wait.call), { stage: "closed" });
+
   if (eventSeq !== 0) {
     must(
       state.events.some((kept) => kept.seq === eventSeq),
@@ -59,8 +78,15 @@ export function closeWait(state: RunState, { wait: seq, outcome, digest, eventSe
     );
     state.events = state.events.filter((kept) => kept.seq !== eventSeq);
   }
+  if (spending) {
+    must(isCost(spending.knownCost), "its cost is not a decimal");
+    state.spentBelow = addSpending(state.spentBelow, spending);
+  }
+  // Children that wait side by side must not each be counted.
+  state.waitedMs = Math.max(state.waitedMs, wait.waitedMs + closed.waitedMs);
   state.waits = state.waits.filter((open) => open !== wait);
-  state.closedWaits = [...state.closedWaits, { seq, outcome, digest }];
+  // Only a decision can be repeated or contradicted, and a workflow has children by the thousand.
+  if (needsOutside(wait.kind)) state.closedWaits = [...state.closedWaits, { seq, outcome, digest }];
   // The world has had time to change, so asking it the same thing again is no longer going round in circles.
   if (wait.kind !== "approval") state.guards = { ...state.guards, recent: [] };
   if (state.parked) state.queuedSinceMs = state.timeMs;

@@ -1,11 +1,21 @@
-import type { MessagesDelivered, ModelCallFinished, ModelCallStarted } from "../../gen/runnel/v1/record.js";
+import type {
+  Failure,
+  MessagesDelivered,
+  ModelCallFinished,
+  ModelCallStarted,
+  OutputRejected,
+} from "../../gen/runnel/v1/record.js";
+import { isCost, spend } from "../cost.js";
 import { must } from "./illegal.js";
-import { endingOf } from "./owed.js";
-import type { RunState } from "./state.js";
+import { endingOf, isOutputOwed } from "./owed.js";
+import { newCall, type RunState } from "./state.js";
+
+export const isRateLimit = (failure: Failure | undefined): boolean => failure?.code === "ModelRateLimited";
 
 export const nextTurnOf = (state: RunState): number => state.turns + (state.turnOpen ? 0 : 1);
 
 function mustBeBetweenCalls(state: RunState): void {
+  must(!state.admission.workflow, "the Run is a workflow");
   must(state.held, "no Attempt holds the Run");
   must(!state.modelCall && state.calls.length === 0, "a call has no result");
   must(!endingOf(state), "the Run is ending");
@@ -17,6 +27,7 @@ export function deliverMessages(state: RunState, { entries }: MessagesDelivered)
   must(entries.length > 0 && left.length + entries.length === state.messages.length, "a message is not queued");
   state.messages = left;
   state.answered = false;
+  state.outputSeq = 0;
 }
 
 export function startModelCall(state: RunState, { turn, model }: ModelCallStarted): void {
@@ -33,35 +44,28 @@ export function finishModelCall(state: RunState, reply: ModelCallFinished): void
   must(state.modelCall !== undefined && reply.turn === state.turns, "that model call is not in flight");
   must(state.held === (reply.outcome !== "lost"), "only its own Attempt can know how a model call ended");
   must(reply.outcome === "ok" || reply.toolCalls.length === 0, "a model call that gave no reply asks for tools");
+  must(reply.cost === undefined || isCost(reply.cost), "its cost is not a decimal");
   state.modelCall = undefined;
+  state.spent = spend(state.spent, reply);
   if (reply.outcome === "lost") return;
   if (reply.outcome === "cancelled") return must(state.stop !== undefined, "nothing stopped the Run");
   state.crashes = 0;
   if (reply.outcome === "ok") return takeReply(state, reply);
   must(reply.outcome === "failed" && reply.failure !== undefined, "its outcome is unknown");
-  state.retries++;
+  if (isRateLimit(reply.failure)) state.rateLimitRetries++;
+  else state.retries++;
   state.retryTimeMs = reply.retryTimeMs;
   if (reply.retryTimeMs === 0) state.failure = reply.failure;
 }
 
 function takeReply(state: RunState, { toolCalls, finishReason }: ModelCallFinished): void {
   state.turnOpen = false;
-  state.retries = 0;
+  state.retries = state.rateLimitRetries = 0;
   // Nothing tells which calls of a cut reply are whole, so none of them may start.
   const stage = finishReason === "stop" ? "ready" : "closed";
-  state.calls = toolCalls.map(({ call, name, effect }) => {
-    must(call === ++state.callCount, `call ${call} is out of order`);
-    return {
-      call,
-      seq: state.headSeq,
-      name,
-      effect,
-      stage,
-      approved: "",
-      started: false,
-      onCrash: "report",
-      interruptible: true,
-    };
+  state.calls = toolCalls.map((call) => {
+    must(call.call === ++state.callCount, `call ${call.call} is out of order`);
+    return { ...newCall(state, call), stage };
   });
   if (finishReason === "refusal") {
     state.failure = {
@@ -74,5 +78,21 @@ function takeReply(state: RunState, { toolCalls, finishReason }: ModelCallFinish
   } else {
     must(finishReason === "stop" || finishReason === "length", "its finish reason is unknown");
     state.answered = toolCalls.length === 0;
+    if (state.answered && !state.admission.structured) state.outputSeq = state.headSeq;
   }
+}
+
+export function produceOutput(state: RunState): void {
+  const stepsDone = state.stepCount > 0 && state.steps.length === 0 && !endingOf(state);
+  must(state.admission.workflow ? stepsDone : isOutputOwed(state), "no output is due");
+  state.outputSeq = state.headSeq;
+}
+
+export function rejectOutput(state: RunState, { problem }: OutputRejected): void {
+  must(isOutputOwed(state), "no output is due");
+  state.answered = false;
+  const { maxOutputRepairs } = state.admission.limits;
+  if (state.repairs++ < maxOutputRepairs) return;
+  const message = `The answer did not fit outputSchema after ${maxOutputRepairs} repairs (limits.maxOutputRepairs): ${problem}`;
+  state.failure = { code: "OutputInvalid", message };
 }

@@ -1,10 +1,14 @@
 import type { AttemptEnded, Record, RunSettled, Scope } from "../../gen/runnel/v1/record.js";
+import { noSpending } from "../cost.js";
 import { CorruptLog } from "../errors.js";
 import { finishToolCall, startToolCall, closeWait, openWait } from "./evolve-calls.js";
-import { deliverMessages, finishModelCall, startModelCall } from "./evolve-turns.js";
+import { finishStep, requestCall, retryStep, startStep, timeOutStep } from "./evolve-steps.js";
+import { deliverMessages, finishModelCall, produceOutput, rejectOutput, startModelCall } from "./evolve-turns.js";
 import { Illegal, must } from "./illegal.js";
 import { endingOf } from "./owed.js";
 import { lifecycleOf, type Body, type RunState } from "./state.js";
+
+const NO_SPENDING = noSpending();
 
 /** The state after a Run's first Record. */
 export function admitted(runId: string, scope: Scope, record: Record): RunState {
@@ -12,13 +16,13 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
   if (record.seq !== 1 || !admission?.limits || !admission.needs) {
     throw new CorruptLog(`The log of Run ${runId} does not begin with its admission.`);
   }
-  const { versionHash, specName, digest, limits, needs, deadlineSeconds, ancestors } = admission;
+  const { input, limits, needs, ...rest } = admission;
   const { timeMs } = record;
   const threadId = admission.threadId || runId;
   return {
     runId,
     scope,
-    admission: { timeMs, versionHash, specName, digest, limits, needs, deadlineSeconds, threadId, ancestors },
+    admission: { ...rest, timeMs, limits, needs, threadId },
     headSeq: 1,
     timeMs,
     attempt: 0,
@@ -32,9 +36,17 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
     turnOpen: false,
     modelCall: undefined,
     retries: 0,
+    rateLimitRetries: 0,
     retryTimeMs: 0,
-    answered: admission.input === undefined,
+    answered: input === undefined,
+    outputSeq: 0,
+    repairs: 0,
     failure: undefined,
+    spent: NO_SPENDING,
+    spentBelow: NO_SPENDING,
+    stepCount: 0,
+    steps: [],
+    childCount: 0,
     callCount: 0,
     calls: [],
     guards: { recent: [], failing: [] },
@@ -69,7 +81,9 @@ function passTime(state: RunState, elapsedMs: number, body: Body): void {
   // Nobody knows when a lost executor stopped, and an outage must not use up the Run's time.
   const lost = body.$case === "attemptEnded" && body.value.reason === "lost";
   if (state.held && !lost) state.runningMs += elapsedMs;
-  else if (lifecycleOf(state) === "waiting") state.waitedMs += elapsedMs;
+  // A child that works is no reason to move the deadline. What it spends in Waits comes with its report.
+  else if (lifecycleOf(state) === "waiting" && state.waits.some(({ kind }) => kind !== "child"))
+    state.waitedMs += elapsedMs;
 }
 
 /** Changes `state`, which is `evolve`'s own shallow copy. */
@@ -110,7 +124,7 @@ function apply(state: RunState, body: Body): void {
     case "runSettled":
       return settle(state, body.value);
     case "messageQueued":
-      must(!state.stop, "the Run is stopping");
+      must(!state.stop && !state.admission.workflow, "the Run takes no messages");
       remember(state, body.value);
       state.messages = [...state.messages, { seq, queue: body.value.queue }];
       return;
@@ -118,6 +132,22 @@ function apply(state: RunState, body: Body): void {
       return deliverMessages(state, body.value);
     case "messageForwarded":
       return remember(state, { key: body.value.entryId, digest: "" });
+    case "stepStarted":
+      return startStep(state, body.value);
+    case "callRequested":
+      return requestCall(state, body.value);
+    case "stepTimedOut":
+      return timeOutStep(state, body.value.step);
+    case "stepRetried":
+      return retryStep(state, body.value);
+    case "stepFinished":
+      return finishStep(state, body.value);
+    case "outputProduced":
+      return produceOutput(state);
+    case "outputRejected":
+      return rejectOutput(state, body.value);
+    case "descendantWaiting":
+      return;
     case "eventReceived":
       remember(state, body.value);
       state.events = [...state.events, { seq, event: body.value.event }];
@@ -153,6 +183,7 @@ function endAttempt(state: RunState, { attempt, reason }: AttemptEnded): void {
 
 function settle(state: RunState, settlement: RunSettled): void {
   must(!state.modelCall && state.calls.length === 0, "a call has no result");
+  must(state.steps.length === 0, "a Step is open");
   must(
     endingOf(state)?.terminalState === settlement.terminalState,
     `nothing ends the Run as ${settlement.terminalState}`,

@@ -1,5 +1,7 @@
 import {
   ModelCallFinished,
+  StepFinished,
+  StopRequested,
   WaitClosed,
   WaitOpened,
   type Content,
@@ -8,13 +10,16 @@ import {
 } from "../../gen/runnel/v1/record.js";
 import { textContent } from "../content.js";
 import { noticeFor } from "./guards.js";
-import type { Body, OpenCall, RunState } from "./state.js";
+import type { Body, OpenCall, OpenWait, RunState } from "./state.js";
 
 /** Something that a Run's state still needs. */
 export type Effect =
   /** It needs only writing, by whoever appends next. */
   | { kind: "record"; body: Body }
   | { kind: "callModel" }
+  | { kind: "checkOutput" }
+  /** Some of a workflow's Steps may be able to start or end. */
+  | { kind: "advanceSteps" }
   /** The call must go down the tool path: to a refusal, a Wait or, once it is due, its start. */
   | { kind: "routeCall"; call: OpenCall };
 
@@ -23,12 +28,21 @@ export function owed(state: RunState): Effect[] {
   const body = owedRecord(state);
   if (body) return [{ kind: "record", body }];
   if (state.settlement || state.modelCall || endingOf(state)) return [];
-  if (state.calls.length === 0) return state.retryTimeMs > 0 ? [] : [{ kind: "callModel" }];
-  return state.calls.filter(({ stage }) => stage === "ready").map((call) => ({ kind: "routeCall", call }));
+  const routes = state.calls.flatMap((call): Effect[] => (call.stage === "ready" ? [{ kind: "routeCall", call }] : []));
+  if (state.admission.workflow) return [...routes, { kind: "advanceSteps" }];
+  if (isOutputOwed(state)) return [{ kind: "checkOutput" }];
+  return state.calls.length > 0 || state.retryTimeMs > 0 ? routes : [{ kind: "callModel" }];
 }
 
-/** Reads overlap with each other. Any other call waits for all before it, and holds up all after it. */
+/** An answer that a queued message is about to overtake is not worth checking. */
+export function isOutputOwed({ admission, answered, turns, outputSeq, messages }: RunState): boolean {
+  const last = messages.length === 0 || turns >= admission.limits.maxTurns;
+  return admission.structured && answered && turns > 0 && outputSeq === 0 && last;
+}
+
+/** Within a Turn, reads overlap; any other call waits for all before it, and holds up all after it. */
 export function isDue(state: RunState, call: OpenCall): boolean {
+  if (call.step !== 0) return true;
   for (const earlier of state.calls) {
     if (earlier.call === call.call) break;
     if (call.effect !== "read" || earlier.effect !== "read") return false;
@@ -51,9 +65,9 @@ export function endingOf(state: RunState): RunSettled | undefined {
   if (state.crashes >= maxCrashes) {
     return failed("TooManyCrashes", `${state.crashes} executors in a row were lost on this Run (limits.maxCrashes).`);
   }
-  if (state.turnOpen || state.calls.length > 0) return undefined;
+  if (state.turnOpen || state.calls.length > 0 || isOutputOwed(state)) return undefined;
   const spent = state.turns >= maxTurns;
-  if (state.answered && (spent || state.messages.length === 0)) {
+  if (state.outputSeq > 0 && (spent || state.messages.length === 0)) {
     return { terminalState: "completed", failure: undefined, reason: "" };
   }
   return spent
@@ -71,7 +85,7 @@ export function resultOf(
   result: Content,
   { digest = "", durationMs = 0 } = {},
 ): Body {
-  const notice = noticeFor(state.guards, { name, outcome, digest });
+  const notice = state.admission.workflow ? "" : noticeFor(state.guards, { name, outcome, digest });
   return { $case: "toolCallFinished", value: { call, name, outcome, result, notice, digest, durationMs } };
 }
 
@@ -80,7 +94,7 @@ export function stoppedResultOf(state: RunState, call: OpenCall, durationMs = 0)
   if (call.started && call.effect !== "read") {
     return resultOf(state, call, "unknown", textContent(UNKNOWN_OUTCOME), { durationMs });
   }
-  const text = `The Run was stopped before this call ${call.started ? "finished" : "ran"}.`;
+  const text = `${call.cancelled ? "The Step timed out" : "The Run was stopped"} before this call ${call.started ? "finished" : "ran"}.`;
   return resultOf(state, call, "cancelled", textContent(text), { durationMs });
 }
 
@@ -95,6 +109,17 @@ export function owedRecord(state: RunState): Body | undefined {
   }
   const ending = endingOf(state);
   if (ending) return closingRecord(state, ending);
+  if (state.steps.some(({ failure }) => failure)) {
+    const isCancelled = ({ call, step }: OpenWait): boolean =>
+      state.calls.some((open) => open.call === call && open.cancelled) ||
+      state.steps.some((open) => open.step === step && open.failure);
+    const cancelling = cancellingRecord(
+      state,
+      state.waits.filter(isCancelled),
+      state.calls.filter(({ cancelled }) => cancelled),
+    );
+    if (cancelling) return cancelling;
+  }
   for (const call of state.calls) {
     if (call.stage === "closed") {
       const text = "Your reply was cut off by the token limit, so this call was not run. Ask again, more briefly.";
@@ -108,10 +133,23 @@ export function owedRecord(state: RunState): Body | undefined {
   return undefined;
 }
 
-function closingRecord(state: RunState, ending: RunSettled): Body | undefined {
-  const [wait] = state.waits;
+/** A call in flight ends by itself, and a child when it has been interrupted and has settled. */
+function cancellingRecord(state: RunState, waits: readonly OpenWait[], calls: readonly OpenCall[]): Body | undefined {
+  const wait = waits.find(({ kind }) => kind !== "child");
   if (wait) return { $case: "waitClosed", value: WaitClosed.create({ wait: wait.seq, outcome: "cancelled" }) };
-  const idle = state.calls.find(({ stage }) => stage !== "running" || !state.held);
-  if (idle) return stoppedResultOf(state, idle);
-  return state.modelCall || state.calls.length > 0 ? undefined : { $case: "runSettled", value: ending };
+  const idle = calls.find(({ stage }) => stage !== "waiting" && (stage !== "running" || !state.held));
+  return idle && stoppedResultOf(state, idle);
+}
+
+function closingRecord(state: RunState, ending: RunSettled): Body | undefined {
+  // The scheduler passes a stop down to the children, so there must be one for it to see.
+  if (!state.stop && state.waits.some(({ kind }) => kind === "child")) {
+    return { $case: "stopRequested", value: StopRequested.create(ending) };
+  }
+  const cancelling = cancellingRecord(state, state.waits, state.calls);
+  if (cancelling || state.modelCall || state.calls.length > 0) return cancelling;
+  const last = state.steps.at(-1);
+  if (!last) return { $case: "runSettled", value: ending };
+  const outcome = last.outcome === "ok" ? "completed" : "cancelled";
+  return { $case: "stepFinished", value: StepFinished.create({ step: last.step, outcome }) };
 }

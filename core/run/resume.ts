@@ -13,7 +13,7 @@ import { digestOf, parseWaitId, waitId } from "../ids.js";
 import type { Draft } from "./draft.js";
 import { crowded, repeatOf } from "./keys.js";
 import { resultOf, UNKNOWN_OUTCOME } from "./owed.js";
-import type { ClosedWait, OpenWait, RunState } from "./state.js";
+import { needsOutside, type ClosedWait, type OpenWait, type RunState } from "./state.js";
 import { callOf } from "./tool-path.js";
 
 /** Answers a Wait or keeps an early event. A refusal has added nothing to the draft. */
@@ -52,7 +52,7 @@ export function resume(draft: Draft, command: Resume): RunnelError | undefined {
     return refusal;
   }
 
-  const [only, ...others] = state.waits;
+  const [only, ...others] = state.waits.filter(({ kind }) => needsOutside(kind));
   if (!only) return notSuspended(state);
   if (others.length > 0 || only.kind === "approval" || only.kind === "crash") {
     return new InvalidArgument("`waitId` is needed for an approval, and whenever several Waits are open.");
@@ -94,7 +94,16 @@ function answer(
   const { by, principal } = command;
   draft.add({
     $case: "waitClosed",
-    value: { wait: wait.seq, outcome: closing.outcome, by, principal, eventSeq: 0, ...keyed },
+    value: {
+      wait: wait.seq,
+      outcome: closing.outcome,
+      by,
+      principal,
+      eventSeq: 0,
+      spending: undefined,
+      waitedMs: 0,
+      ...keyed,
+    },
   });
   if (closing.result) {
     const call = callOf(draft.state, wait.call);
@@ -111,7 +120,7 @@ function answer(
 /** A string says what is wrong with the command. */
 function closingOf({ kind, event }: OpenWait, { approved, payload, event: named }: Resume): Closing | string {
   if (named && named !== event) return "That Wait is not for that event.";
-  if (kind === "time") return "A Wait for a time ends by itself.";
+  if (!needsOutside(kind)) return `A Wait for a ${kind} ends by itself.`;
   if (kind === "question" || kind === "event") {
     if (approved !== undefined)
       return `A Wait for ${kind === "event" ? "an event" : "an answer"} takes a \`payload\`, not \`approved\`.`;

@@ -14,9 +14,9 @@ export function standingOf(state: RunState): Standing {
     dueTimeMs: orNever(dueTimeOf(state)),
     overrunTimeMs: orNever(overrunTimeOf(state)),
     crashes: state.crashes,
+    held: state.held,
+    nextModel: state.held || state.settlement || state.calls.length > 0 ? "" : (state.admission.needs.models[0] ?? ""),
+    knownCost: state.admission.budgeted ? state.spent.knownCost : "",
     waitKinds: state.waits.length === 0 ? [] : [...new Set(state.waits.map(({ kind }) => kind))],
   };
 }
-
-export const isHeld = ({ lifecycle }: Pick<Standing, "lifecycle">): boolean =>
-  lifecycle === "running" || lifecycle === "stopping";

@@ -9,9 +9,13 @@ import type {
   Record,
   RunSettled,
   Scope,
+  RunAdmitted,
+  ToolCall,
+  ToolOutcome,
   WaitKind,
   WaitOutcome,
 } from "../../gen/runnel/v1/record.js";
+import type { Spending } from "../cost.js";
 
 export type Body = NonNullable<Record["body"]>;
 
@@ -40,10 +44,22 @@ export interface RunState {
   modelCall: { seq: number; model: string } | undefined;
   /** Failed model calls in this Turn, and when the next may start. */
   retries: number;
+  rateLimitRetries: number;
   retryTimeMs: number;
   /** The model has said all it has to say about the messages so far. */
   answered: boolean;
+  /** The Record that holds what the Run would complete with, once there is one. */
+  outputSeq: number;
+  repairs: number;
   failure: Failure | undefined;
+  /** By its own model calls, and by the children that have settled with all below them. */
+  spent: Spending;
+  spentBelow: Spending;
+
+  stepCount: number;
+  /** Each after its parent. */
+  steps: readonly OpenStep[];
+  childCount: number;
 
   callCount: number;
   calls: readonly OpenCall[];
@@ -61,16 +77,30 @@ export interface RunState {
   settlement: RunSettled | undefined;
 }
 
-export interface Admission {
+export type Admission = Omit<RunAdmitted, "input" | "limits" | "needs"> & {
   timeMs: number;
-  versionHash: string;
-  specName: string;
-  digest: string;
   limits: Limits;
   needs: Needs;
-  deadlineSeconds: number;
-  threadId: string;
-  ancestors: readonly string[];
+};
+
+export interface OpenStep {
+  step: number;
+  parent: number;
+  slot: number;
+  path: string;
+  /** The first slot within it that this try has not started, and how many within it are open. */
+  next: number;
+  open: number;
+  /** Its open call, and then how that ended. */
+  call: number;
+  outcome: ToolOutcome | undefined;
+  /** It starts nothing more, and ends with this once nothing within it is open. */
+  failure: Failure | undefined;
+  /** A Step around it has timed out. */
+  doomed: boolean;
+  retries: number;
+  backingOff: boolean;
+  timeoutTimeMs: number;
 }
 
 /** A call that has no result yet. */
@@ -87,6 +117,25 @@ export interface OpenCall {
   started: boolean;
   onCrash: OnCrash;
   interruptible: boolean;
+  /** The Step that asked for it, or 0, and whether that Step's time has run out. */
+  step: number;
+  cancelled: boolean;
+}
+
+export function newCall({ headSeq: seq }: RunState, { call, name, effect }: ToolCall): OpenCall {
+  return {
+    call,
+    seq,
+    name,
+    effect,
+    stage: "ready",
+    approved: "",
+    started: false,
+    onCrash: "report",
+    interruptible: true,
+    step: 0,
+    cancelled: false,
+  };
 }
 
 export interface OpenWait {
@@ -96,6 +145,10 @@ export interface OpenWait {
   event: string;
   untilTimeMs: number;
   toolDigest: string;
+  step: number;
+  childRunId: string;
+  /** The Run's own, when the Wait opened. */
+  waitedMs: number;
 }
 
 export interface ClosedWait {
@@ -117,3 +170,6 @@ export function lifecycleOf(state: RunState): Lifecycle {
   if (state.held) return "running";
   return state.parked && state.waits.length > 0 ? "waiting" : "queued";
 }
+
+/** Whether somebody outside has to act for such a Wait to end. */
+export const needsOutside = (kind: WaitKind): boolean => kind !== "time" && kind !== "child";

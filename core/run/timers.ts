@@ -2,11 +2,14 @@ import { StopRequested, WaitClosed, type TerminalState } from "../../gen/runnel/
 import { textContent } from "../content.js";
 import type { Draft } from "./draft.js";
 import { resultOf } from "./owed.js";
-import { lifecycleOf, type RunState } from "./state.js";
+import { lifecycleOf, type OpenStep, type RunState } from "./state.js";
 import { callOf } from "./tool-path.js";
+
+const CHILD_GRACE_MS = 24 * 60 * 60 * 1000;
 
 const ms = (seconds: number): number => Math.ceil(seconds * 1000);
 
+/** While a Run waits for children, the deadline that they were given stands in for its own. */
 function deadlineOf(state: RunState): number {
   const { timeMs, deadlineSeconds } = state.admission;
   return deadlineSeconds > 0 && lifecycleOf(state) !== "waiting"
@@ -21,6 +24,8 @@ function queueExpiryOf(state: RunState): number {
 
 function graceEndOf(state: RunState, stopTimeMs: number): number {
   const { finishGraceSeconds, stopGraceSeconds } = state.admission.limits;
+  // Children settle within their own grace periods. This is only for one that no process can read.
+  if (!state.held) return stopTimeMs + ms(finishGraceSeconds) + CHILD_GRACE_MS;
   const finishing = state.calls.some(({ stage, interruptible }) => stage === "running" && !interruptible);
   return stopTimeMs + ms(finishing ? finishGraceSeconds : stopGraceSeconds);
 }
@@ -29,10 +34,10 @@ function graceEndOf(state: RunState, stopTimeMs: number): number {
 export function dueTimeOf(state: RunState): number {
   if (state.settlement) return Infinity;
   if (state.stop) return graceEndOf(state, state.stop.timeMs);
-  return state.waits.reduce(
-    (due, wait) => Math.min(due, wait.untilTimeMs),
-    Math.min(deadlineOf(state), queueExpiryOf(state)),
-  );
+  let dueMs = Math.min(deadlineOf(state), queueExpiryOf(state));
+  for (const { untilTimeMs } of state.waits) dueMs = Math.min(dueMs, untilTimeMs || Infinity);
+  for (const { timeoutTimeMs } of state.steps) dueMs = Math.min(dueMs, timeoutTimeMs || Infinity);
+  return dueMs;
 }
 
 export function overrunTimeOf(state: RunState): number {
@@ -44,10 +49,9 @@ export function overrunTimeOf(state: RunState): number {
 export function passTime(draft: Draft, liveAttempt = 0): void {
   const { stop, settlement, attempt, admission } = draft.state;
   if (settlement) return;
+  if (!stop) timeOutSteps(draft);
   if (stop) {
-    if (draft.nowMs >= graceEndOf(draft.state, stop.timeMs)) {
-      draft.add({ $case: "attemptEnded", value: { attempt, reason: "revoked" } });
-    }
+    if (draft.nowMs >= graceEndOf(draft.state, stop.timeMs)) forceOut(draft);
   } else if (closeDueWaits(draft)) {
     stopAs(
       draft,
@@ -68,15 +72,34 @@ export function passTime(draft: Draft, liveAttempt = 0): void {
   draft.addOwed();
 }
 
+function forceOut(draft: Draft): void {
+  const { held, attempt, waits } = draft.state;
+  if (held) draft.add({ $case: "attemptEnded", value: { attempt, reason: "revoked" } });
+  else
+    for (const { seq } of waits)
+      draft.add({ $case: "waitClosed", value: WaitClosed.create({ wait: seq, outcome: "cancelled" }) });
+}
+
+/** The earliest first, so that a late timer gives what a punctual one would have. */
+function timeOutSteps(draft: Draft): void {
+  const isDue = ({ timeoutTimeMs }: OpenStep): boolean => timeoutTimeMs > 0 && timeoutTimeMs <= draft.nowMs;
+  if (!draft.state.steps.some(isDue)) return;
+  for (const { step } of draft.state.steps.filter(isDue).sort((a, b) => a.timeoutTimeMs - b.timeoutTimeMs)) {
+    if (draft.state.steps.some((open) => open.step === step && isDue(open)))
+      draft.add({ $case: "stepTimedOut", value: { step } });
+  }
+  draft.addOwed();
+}
+
 /** Tells whether any of them expired. */
 function closeDueWaits(draft: Draft): boolean {
-  const due = draft.state.waits.filter(({ untilTimeMs }) => untilTimeMs <= draft.nowMs);
+  const due = draft.state.waits.filter(({ untilTimeMs }) => untilTimeMs > 0 && untilTimeMs <= draft.nowMs);
   for (const { seq, kind, call } of due) {
     draft.add({
       $case: "waitClosed",
       value: WaitClosed.create({ wait: seq, outcome: kind === "time" ? "elapsed" : "expired" }),
     });
-    if (kind === "time")
+    if (kind === "time" && call !== 0)
       draft.add(resultOf(draft.state, callOf(draft.state, call), "ok", textContent("The time has passed.")));
   }
   return due.some(({ kind }) => kind !== "time");

@@ -1,7 +1,8 @@
 import assert from "node:assert";
 import { WaitClosed, WaitOpened, type Content, type OnCrash } from "../../gen/runnel/v1/record.js";
+import { childAdmissionOf, type Child } from "../admission.js";
 import { textContent } from "../content.js";
-import { digestOf } from "../ids.js";
+import { childRunId, digestOf } from "../ids.js";
 import type { Draft } from "./draft.js";
 import { isDue, resultOf, UNKNOWN_OUTCOME, waitExpiryOf } from "./owed.js";
 import type { OpenCall, RunState } from "./state.js";
@@ -11,7 +12,8 @@ export type Action =
   | { kind: "run"; onCrash: OnCrash; interruptible: boolean }
   | { kind: "question"; question: string }
   | { kind: "event"; event: string }
-  | { kind: "time"; seconds: number };
+  | { kind: "time"; seconds: number }
+  | ({ kind: "child" } & Child);
 
 /** What narrowing, the arguments' schema and the policy made of a call. */
 export type Route =
@@ -72,6 +74,29 @@ export function routeCall(draft: Draft, { call: number, argumentsJson, route, pa
     case "time":
       open({ kind: "time", untilTimeMs: draft.nowMs + Math.ceil(action.seconds * 1000) });
       return;
+    case "child": {
+      const { runId, childCount, waits, admission } = draft.state;
+      const { maxChildren, maxOpenChildren } = admission.limits;
+      if (childCount >= maxChildren) {
+        draft.add(
+          resultOf(
+            draft.state,
+            call,
+            "rejected",
+            textContent(`This Run has started ${maxChildren} children (limits.maxChildren).`),
+          ),
+        );
+      } else if (waits.filter(({ kind }) => kind === "child").length < maxOpenChildren) {
+        // A child always settles, so its Wait needs no expiry.
+        open({
+          kind: "child",
+          untilTimeMs: 0,
+          childRunId: childRunId(runId, number),
+          child: childAdmissionOf(draft.state, action),
+        });
+      }
+      return;
+    }
     case "event": {
       const wait = open({ kind: "event", event: action.event });
       const early = draft.state.events.find(({ event }) => event === action.event);

@@ -6,10 +6,12 @@ import {
   type ModelCallFinished,
   type Prompt,
 } from "../../gen/runnel/v1/record.js";
-import { textOf } from "../content.js";
+import { clip, textOf } from "../content.js";
 import { digestOf } from "../ids.js";
+import { checkOutput } from "../output.js";
+import type { JsonSchema } from "../spec/types.js";
 import type { Draft } from "./draft.js";
-import { nextTurnOf } from "./evolve-turns.js";
+import { isRateLimit, nextTurnOf } from "./evolve-turns.js";
 import { resultOf, stoppedResultOf } from "./owed.js";
 import type { RunState } from "./state.js";
 import { passTime } from "./timers.js";
@@ -21,7 +23,8 @@ export type ModelResult = Omit<ModelCallFinished, "turn" | "model" | "retryTimeM
 /** What the holder of a Lease can decide. */
 export type Work =
   | { kind: "startAttempt"; attempt: number; executor: string }
-  | { kind: "endAttempt"; reason: "parked" | "handed_back" }
+  | { kind: "endAttempt"; reason: "parked" | "handed_back" | "throttled" }
+  | { kind: "checkOutput"; schema: JsonSchema; reply: string }
   | { kind: "fail"; failure: Failure }
   | { kind: "startModelCall"; model: string; prompt: Prompt | undefined }
   /** `retry` is set if the failure may pass. `jitter` is from 0 to 1. */
@@ -58,6 +61,12 @@ export function decideWork(draft: Draft, work: Work): void {
         value: StopRequested.create({ terminalState: "failed", failure: work.failure }),
       });
       break;
+    case "checkOutput": {
+      const { json, problem } = checkOutput(work.schema, work.reply);
+      if (problem) draft.add({ $case: "outputRejected", value: { problem: clip(problem, 800) } });
+      else draft.add({ $case: "outputProduced", value: { output: { text: "", json } } });
+      break;
+    }
     case "startModelCall": {
       const entries = deliverable(state);
       if (entries.length > 0) draft.add({ $case: "messagesDelivered", value: { entries } });
@@ -70,9 +79,13 @@ export function decideWork(draft: Draft, work: Work): void {
     case "finishModelCall": {
       assert(state.modelCall, `Run ${state.runId} has no model call in flight`);
       const toolCalls = work.result.toolCalls.map((call, index) => ({ ...call, call: state.callCount + index + 1 }));
-      const retryTimeMs = work.retry ? retryTimeOf(draft, work.retry) : 0;
+      const retryTimeMs = work.retry ? retryTimeOf(draft, work.result.failure, work.retry) : 0;
       const value = { ...work.result, turn: state.turns, model: state.modelCall.model, toolCalls, retryTimeMs };
       draft.add({ $case: "modelCallFinished", value });
+      if (state.admission.budgeted && value.outcome === "ok" && value.cost === undefined) {
+        const message = `The cost of a call to ${value.model} is unknown, for want of its usage or a price, so limits.maxCost cannot be kept.`;
+        decideWork(draft, { kind: "fail", failure: { code: "CostUnknown", message } });
+      }
       break;
     }
     case "routeCall":
@@ -98,10 +111,18 @@ function deliverable({ messages, answered, turns }: RunState): number[] {
   return (all ? messages : steers).map(({ seq }) => seq);
 }
 
-function retryTimeOf({ state, nowMs }: Draft, { afterMs, jitter }: { afterMs: number; jitter: number }): number {
-  const { maxModelRetries, retryBackoffSeconds } = state.admission.limits;
-  if (state.stop || state.retries >= maxModelRetries || afterMs > RETRY_AFTER_MS_MAX) return 0;
-  const backoffMs = Math.min(retryBackoffSeconds * 1000 * 2 ** state.retries, BACKOFF_MS_MAX);
+function retryTimeOf(
+  { state, nowMs }: Draft,
+  failure: Failure | undefined,
+  { afterMs, jitter }: { afterMs: number; jitter: number },
+): number {
+  const { maxModelRetries, maxRateLimitRetries, retryBackoffSeconds } = state.admission.limits;
+  const spent = isRateLimit(failure) ? state.rateLimitRetries >= maxRateLimitRetries : state.retries >= maxModelRetries;
+  if (state.stop || spent || afterMs > RETRY_AFTER_MS_MAX) return 0;
+  const backoffMs = Math.min(
+    retryBackoffSeconds * 1000 * 2 ** Math.min(state.retries + state.rateLimitRetries, 64),
+    BACKOFF_MS_MAX,
+  );
   // Jitter comes on top of Retry-After too, or every Run that was refused together would come back together.
   return nowMs + Math.ceil(Math.max(afterMs, backoffMs / 2) + (jitter * backoffMs) / 2);
 }

@@ -1,4 +1,4 @@
-import type { Record, RunSettled, ToolCall } from "../../gen/runnel/v1/record.js";
+import type { Content, Record, RunSettled, ToolCall } from "../../gen/runnel/v1/record.js";
 import type { Call, Message, RunAnswer } from "../../gen/runnel/v1/view.js";
 import { RunAborted, RunFailed, type RunnelError } from "../errors.js";
 import { callId } from "../ids.js";
@@ -47,12 +47,20 @@ export function settlementOf(records: readonly Record[]): RunSettled | undefined
   return last?.$case === "runSettled" ? last.value : undefined;
 }
 
+export function outputOf(records: readonly Record[]): Content | undefined {
+  if (settlementOf(records)?.terminalState !== "completed") return undefined;
+  const last = records.findLast(
+    ({ body }) => body?.$case === "outputProduced" || body?.$case === "modelCallFinished",
+  )?.body;
+  return last?.$case === "outputProduced" ? last.value.output : undefined;
+}
+
 export function answerOf(runId: string, records: readonly Record[]): RunAnswer {
   const messages = messagesOf(runId, records);
   const finished = settlementOf(records)?.terminalState === "completed";
   const text = finished ? (messages.pop()?.content?.text ?? "") : "";
   const first = messages.findIndex(({ role }) => role !== "user");
-  return { runId, text, finished, work: first < 0 ? [] : messages.slice(first) };
+  return { runId, text, finished, work: first < 0 ? [] : messages.slice(first), output: outputOf(records) };
 }
 
 /** What a caller who wanted the words gets instead, unless the Run completed. */

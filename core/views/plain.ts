@@ -5,7 +5,17 @@ import { parseJson, type Json } from "../json.js";
 type Known<T> = Exclude<T, "unspecified" | "unrecognized">;
 
 /** The fields that can be unknown or not yet set. Every other message field of a view is always there. */
-type Nullable = "failure" | "revokeTime" | "closeTime" | "settleTime" | "blob" | "prompt";
+type Nullable =
+  | "failure"
+  | "output"
+  | "child"
+  | "spending"
+  | "untilTime"
+  | "revokeTime"
+  | "closeTime"
+  | "settleTime"
+  | "blob"
+  | "prompt";
 
 /**
  * A message as the SDK hands it out. Content is its value, `fooJson` is `foo` parsed, and what is unset is `null`.
@@ -29,7 +39,9 @@ type PlainObject<T> = string extends keyof T
     };
 
 type MayBeUnset<T, K extends keyof T> = K extends Nullable
-  ? true
+  ? undefined extends T[K]
+    ? true
+    : false
   : K extends "usage"
     ? "model" extends keyof T
       ? true

@@ -1,14 +1,19 @@
 import assert from "node:assert";
 import { Prompt, type Record, type Scope } from "../../gen/runnel/v1/record.js";
 import { ModelCallReport, ToolCallReport, type RunReport } from "../../gen/runnel/v1/view.js";
-import { noSpending, spend, totalCostOf } from "../cost.js";
+import { addSpending, totalCostOf, type Spending } from "../cost.js";
 import { admitted, evolve } from "../run/evolve.js";
+import { callsIn } from "../transcript.js";
 import { LatencyFold } from "./latency.js";
-import { callViewOf } from "./messages.js";
+import { callViewOf, outputOf } from "./messages.js";
 import { identityOf } from "./status.js";
+import { stepsOf } from "./steps.js";
 import { isoTime } from "./time.js";
 import { waitsOf } from "./waits.js";
 
+export const priced = (spending: Spending) => ({ ...spending, cost: totalCostOf(spending) });
+
+/** Its totals take in the children that have settled. The caller adds those that have not. */
 export function reportOf(runId: string, scope: Scope, records: readonly Record[]): RunReport {
   const [first, ...rest] = records;
   assert(first?.body?.$case === "runAdmitted", `the log of Run ${runId} has no admission`);
@@ -24,10 +29,7 @@ export function reportOf(runId: string, scope: Scope, records: readonly Record[]
       stoppedBy = record.body.value.by || record.body.value.principal || undefined;
   }
 
-  const modelCalls = modelCallsOf(records);
   const toolCalls = toolCallsOf(runId, records);
-  const spending = noSpending();
-  for (const call of modelCalls) if (call.outcome) spend(spending, call);
   return {
     ...identityOf(state),
     stoppedBy,
@@ -36,10 +38,18 @@ export function reportOf(runId: string, scope: Scope, records: readonly Record[]
     tools: prompt.tools,
     historyRuns: prompt.historyRuns,
     historyCut: prompt.historyCut,
-    modelCalls,
+    modelCalls: modelCallsOf(records),
+    steps: stepsOf(records),
+    children: [],
+    output: outputOf(records),
+    own: state.spent,
     toolCalls,
     waits: waitsOf(runId, records),
-    totals: { ...spending, cost: totalCostOf(spending), toolCalls: toolCalls.length, latency: latency.result() },
+    totals: {
+      ...priced(addSpending(state.spent, state.spentBelow)),
+      toolCalls: toolCalls.length,
+      latency: latency.result(),
+    },
     settleTime: state.settlement && isoTime(state.timeMs),
   };
 }
@@ -60,11 +70,20 @@ function modelCallsOf(records: readonly Record[]): ModelCallReport[] {
 
 function toolCallsOf(runId: string, records: readonly Record[]): ToolCallReport[] {
   const calls = new Map<number, ToolCallReport>();
-  for (const { timeMs, body } of records) {
-    if (body?.$case === "modelCallFinished") {
-      for (const call of body.value.toolCalls) {
-        calls.set(call.call, ToolCallReport.create({ ...callViewOf(runId, call), turn: body.value.turn }));
-      }
+  const paths = new Map<number, string>();
+  for (const record of records) {
+    const { timeMs, body } = record;
+    const turn = body?.$case === "modelCallFinished" ? body.value.turn : 0;
+    const stepPath = body?.$case === "callRequested" ? paths.get(body.value.step) : undefined;
+    for (const call of callsIn(record))
+      calls.set(call.call, ToolCallReport.create({ ...callViewOf(runId, call), turn, stepPath }));
+    if (body?.$case === "stepStarted") paths.set(body.value.step, body.value.path);
+    else if (body?.$case === "waitOpened" && body.value.childRunId) {
+      Object.assign(calls.get(body.value.call) ?? {}, {
+        childRunId: body.value.childRunId,
+        starts: 1,
+        startTime: isoTime(timeMs),
+      });
     } else if (body?.$case === "toolCallStarted" || body?.$case === "toolCallFinished") {
       const call = calls.get(body.value.call);
       assert(call, `call ${body.value.call} of Run ${runId} was never asked for`);

@@ -1,26 +1,26 @@
 import type { Record } from "../../gen/runnel/v1/record.js";
 import type { RunStatus } from "../../gen/runnel/v1/view.js";
-import { entryId, waitId } from "../ids.js";
+import { entryId } from "../ids.js";
 import { lifecycleOf, type RunState } from "../run/state.js";
 import { isoTime } from "./time.js";
 import { waitsOf } from "./waits.js";
 
-/** The seq of the first Record whose content a status shows, if there is any. */
-export function firstSeqShown({ waits, calls, messages }: RunState): number | undefined {
-  const waiting = calls.filter(({ call }) => waits.some((wait) => wait.call === call));
-  const first = [...waiting, ...messages].reduce((least, { seq }) => Math.min(least, seq), Infinity);
-  return first === Infinity ? undefined : first;
+/** The Records whose content a status shows, in order. */
+export function seqsShown({ waits, calls, messages }: RunState): number[] {
+  const waiting = calls.filter(({ stage }) => stage === "waiting");
+  return [...new Set([...waiting, ...waits, ...messages].map(({ seq }) => seq))].sort((a, b) => a - b);
 }
 
 /** What every view of one Run begins with. */
 export function identityOf(state: RunState) {
-  const { versionHash, specName, threadId, timeMs } = state.admission;
+  const { versionHash, specName, threadId, timeMs, lineage } = state.admission;
   return {
     runId: state.runId,
     scope: state.scope,
     versionHash,
     specName,
     threadId,
+    parentRunId: lineage.at(-1),
     lifecycle: lifecycleOf(state),
     terminalState: state.settlement?.terminalState,
     failure: state.settlement?.failure,
@@ -30,14 +30,14 @@ export function identityOf(state: RunState) {
   };
 }
 
-/** `records` runs from `firstSeqShown` to the state's head. */
+/** `records` are those at `seqsShown`. */
 export function statusOf(state: RunState, records: readonly Record[]): RunStatus {
   const { runId } = state;
-  const open = new Set(state.waits.map(({ seq }) => waitId(runId, seq)));
   const queued = new Set(state.messages.map(({ seq }) => seq));
   return {
     ...identityOf(state),
-    waits: waitsOf(runId, records).filter(({ id }) => open.has(id)),
+    waits: waitsOf(runId, records),
+    steps: Math.max(0, state.stepCount - 1),
     turns: state.turns,
     limits: state.admission.limits,
     headSeq: state.headSeq,

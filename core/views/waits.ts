@@ -1,6 +1,7 @@
 import type { Record, ToolCall } from "../../gen/runnel/v1/record.js";
 import type { Wait } from "../../gen/runnel/v1/view.js";
 import { waitId } from "../ids.js";
+import { callsIn } from "../transcript.js";
 import { callViewOf } from "./messages.js";
 import { isoTime } from "./time.js";
 
@@ -8,11 +9,11 @@ import { isoTime } from "./time.js";
 export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
   const calls = new Map<number, ToolCall>();
   const waits = new Map<number, Wait>();
-  for (const { seq, timeMs, body } of records) {
-    if (body?.$case === "modelCallFinished") {
-      for (const call of body.value.toolCalls) calls.set(call.call, call);
-    } else if (body?.$case === "waitOpened") {
-      const { kind, question, event, untilTimeMs } = body.value;
+  for (const record of records) {
+    const { seq, timeMs, body } = record;
+    for (const call of callsIn(record)) calls.set(call.call, call);
+    if (body?.$case === "waitOpened") {
+      const { kind, question, event, untilTimeMs, childRunId } = body.value;
       const call = calls.get(body.value.call);
       waits.set(seq, {
         id: waitId(runId, seq),
@@ -21,7 +22,9 @@ export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
         question: question || undefined,
         event: event || undefined,
         openTime: isoTime(timeMs),
-        untilTime: isoTime(untilTimeMs),
+        untilTime: untilTimeMs > 0 ? isoTime(untilTimeMs) : undefined,
+        runId,
+        childRunId: childRunId || undefined,
         closeTime: undefined,
       });
     } else if (body?.$case === "waitClosed") {

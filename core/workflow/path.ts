@@ -9,7 +9,7 @@ export function parsePath(path: string): [root: string, ...keys: Key[]] | undefi
   const root = ROOT.exec(path)?.[0];
   if (!root) return undefined;
   const keys: Key[] = [];
-  for (KEY.lastIndex = root.length; KEY.lastIndex < path.length; ) {
+  for (KEY.lastIndex = root.length; KEY.lastIndex < path.length;) {
     const [, name, index, quoted] = KEY.exec(path) ?? [];
     try {
       keys.push(name ?? (index === undefined ? (JSON.parse(quoted ?? "") as string) : Number(index)));

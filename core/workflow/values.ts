@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { stringifyJson, type Json } from "../json.js";
 import { CONTENT_BYTES_MAX } from "../limits.js";
 import type { Condition, Value } from "../spec/types.js";
@@ -51,13 +50,34 @@ export function evaluate(value: Value, names: Names): Json {
 }
 
 export const kindOf = (value: Json): string =>
-  value === null ? "null" : Array.isArray(value) ? "a list" : typeof value === "object" ? "an object" : typeof value === "string" ? "text" : typeof value === "boolean" ? "a boolean" : "a number";
+  value === null
+    ? "null"
+    : Array.isArray(value)
+      ? "a list"
+      : typeof value === "object"
+        ? "an object"
+        : typeof value === "string"
+          ? "text"
+          : typeof value === "boolean"
+            ? "a boolean"
+            : "a number";
 
 /** Comparing text with a number is refused, as any answer to it could send money the wrong way. */
 function isLess(a: Json, b: Json): boolean {
   const kind = kindOf(a);
-  if (kind !== kindOf(b) || (kind !== "a number" && kind !== "text")) throw new BadValue(`${kind} cannot be compared with ${kindOf(b)}`);
+  if (kind !== kindOf(b) || (kind !== "a number" && kind !== "text"))
+    throw new BadValue(`${kind} cannot be compared with ${kindOf(b)}`);
   return (a as number) < (b as number);
+}
+
+function isSame(a: Json | undefined, b: Json | undefined): boolean {
+  if (typeof a !== "object" || typeof b !== "object" || a === null || b === null) return a === b;
+  const keys = Object.keys(a);
+  return (
+    kindOf(a) === kindOf(b) &&
+    keys.length === Object.keys(b).length &&
+    keys.every((key) => isSame(child(a, key), child(b, key)))
+  );
 }
 
 export function holds(condition: Condition, names: Names): boolean {
@@ -66,10 +86,7 @@ export function holds(condition: Condition, names: Names): boolean {
   if ("all" in condition) return condition.all.every((part) => holds(part, names));
   if ("any" in condition) return condition.any.some((part) => holds(part, names));
   if ("exists" in condition) return (lookUp(condition.exists, names) ?? null) !== null;
-  if ("equals" in condition) {
-    const [a, b] = both(condition.equals);
-    return a === b || isDeepStrictEqual(a, b);
-  }
+  if ("equals" in condition) return isSame(...both(condition.equals));
   if ("lessThan" in condition) return isLess(...both(condition.lessThan));
   if ("greaterThan" in condition) return isLess(...(both(condition.greaterThan).reverse() as [Json, Json]));
   const value = evaluate(condition.is, names);

@@ -51,7 +51,7 @@ export class Changes {
     change.standing = standing;
     for (const { timeMs, body } of records) {
       change.updateMs = timeMs;
-      if (body?.$case === "modelCallFinished") spend(change.spending, body.value);
+      if (body?.$case === "modelCallFinished") change.spending = spend(change.spending, body.value);
       else if (body?.$case === "runSettled") change.terminalState = body.value.terminalState;
       else if (body?.$case === "runAdmitted") {
         const { versionHash, specName, threadId } = body.value;
