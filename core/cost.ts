@@ -48,6 +48,9 @@ export const addCosts = (a: string, b: string): string =>
 
 export type Spending = Stored & { usage: Usage };
 
+export const subtractCosts = (a: string, b: string): string =>
+  dollarsOf(unitsOf(a, COST_DECIMALS) - unitsOf(b, COST_DECIMALS));
+
 export const noSpending = (): Spending => ({
   usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0, reasoning: 0 },
   knownCost: "0",

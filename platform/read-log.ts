@@ -49,6 +49,22 @@ export async function wholeRecords(
   return records;
 }
 
+/** The whole Records at some seqs, which are in order. What lies between them is skipped where it can be. */
+export async function readRecordsAt(log: LogService, target: Target, seqs: readonly number[]): Promise<Record[]> {
+  const records: Record[] = [];
+  const wanted = new Set(seqs);
+  while (records.length < seqs.length) {
+    const next = seqs[records.length] ?? 0;
+    const { commits } = await log.read({ ...target, after: next - 1 });
+    const found = commits
+      .flatMap((data) => decodeCommit(target.runId, data).records)
+      .filter(({ seq }) => seq >= next && wanted.has(seq));
+    assert(found.length > 0, `Run ${target.runId} has no Record ${next}`);
+    for (const record of found) records.push(await wholeRecord(log, target, record));
+  }
+  return records;
+}
+
 export function scopeOf(commits: readonly WholeCommit[]): Scope {
   assert(commits[0], "a log that exists has a Commit");
   return commits[0].scope;

@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { InvalidArgument, RunWaiting, SpecValidationError, VersionNotFound } from "../core/errors.js";
 import { stringifyJson, type Json } from "../core/json.js";
 import { MIB } from "../core/limits.js";
-import type { AgentSpec } from "../core/spec/schema.js";
+import type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
 import { plain } from "../core/views/plain.js";
 import * as api from "../gen/runnel/v1/runnel.js";
 import type { WatchEvent } from "./live-text.js";
@@ -19,7 +19,7 @@ export interface ClientOptions extends TransportOptions {
 }
 
 /** A Spec as an object, or as JSON or YAML text. */
-export type SpecInput = AgentSpec | string;
+export type SpecInput = AgentSpec | WorkflowSpec | string;
 
 const textOf = (spec: SpecInput): string => (typeof spec === "string" ? spec : stringifyJson(spec));
 
@@ -214,10 +214,12 @@ export class Client implements AsyncDisposable {
   }
 
   /** Everything that the Run did and cost. */
-  async report(runId: string, options: sdk.CallOptions = {}): Promise<sdk.RunReport> {
+  async report(runId: string, options: sdk.CallOptions & { childDepth?: number } = {}): Promise<sdk.RunReport> {
     const t = this.#transport;
-    OPTIONS.none(options);
-    const response = await t.call(options, (call) => t.gateway.report(this.#run(runId, options), call));
+    const { childDepth } = OPTIONS.report(options);
+    const response = await t.call(options, (call) =>
+      t.gateway.report({ ...this.#run(runId, options), childDepth }, call),
+    );
     return plain(present((await t.whole(api.ReportResponse, response, options)).report));
   }
 
@@ -254,6 +256,23 @@ export class Client implements AsyncDisposable {
       options,
     );
     return { runs: plain(runs), nextPageToken };
+  }
+
+  /** The tokens and cost of the Runs that match. */
+  async usage(
+    filter: sdk.UsageOptions = {},
+    callOptions: sdk.CallOptions = {},
+  ): Promise<sdk.UsageTotals & { groups: sdk.UsageTotals[] }> {
+    const t = this.#transport;
+    const options = { ...filter, ...callOptions };
+    const { groupBy, ...checked } = OPTIONS.usage(options);
+    const request = { scope: t.scopeOf(options), filter: filterFrom(checked), groupBy };
+    const { totals, groups } = await t.whole(
+      api.UsageResponse,
+      await t.call(options, (call) => t.gateway.usage(request, call)),
+      options,
+    );
+    return { ...plain(present(totals)), groups: plain(groups) };
   }
 
   /** Answers a Wait, or delivers an event. */

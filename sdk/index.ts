@@ -2,7 +2,7 @@ export type { Prices } from "../core/cost.js";
 export * from "../core/errors.js";
 export type { Json } from "../core/json.js";
 export * from "../core/model.js";
-export type { AgentSpec } from "../core/spec/schema.js";
+export type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
 export { validateSpec, type ValidationContext } from "../core/spec/validate.js";
 export { grpcPolicy } from "../services/executor/grpc-policy.js";
 export { openaiCompatible } from "../services/executor/models/openai-compatible.js";

@@ -24,7 +24,10 @@ export function runRecordOf(runId: string, { seq, timeMs, scope, body }: Record)
     // A newer gateway may send a type that this SDK does not know.
     type: body?.$case.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`) ?? "unknown",
     ...(body && plain(body.value)),
-    ...(body && "call" in body.value && { callId: callId(runId, body.value.call) }),
+    ...(body &&
+      "call" in body.value &&
+      typeof body.value.call === "number" &&
+      body.value.call > 0 && { callId: callId(runId, body.value.call) }),
     ...(body?.$case === "waitOpened" && { waitId: waitId(runId, seq) }),
     ...(body?.$case === "waitClosed" && { waitId: waitId(runId, body.value.wait) }),
   } as RunRecord;

@@ -46,7 +46,14 @@ const permissions = z
   .array(z.enum(["read", "run", "approve", "admin"]))
   .min(1)
   .default([]);
-const admission = { idempotencyKey, deadlineSeconds: z.number().optional(), continues: z.string().min(1).default("") };
+const admission = {
+  idempotencyKey,
+  deadlineSeconds: z.number().optional(),
+  continues: z.string().min(1).default(""),
+  priority: z.int32().default(0),
+  traceparent: text,
+  tracestate: text,
+};
 
 const waitKinds = Object.values(WaitKind).filter((kind) => kind !== "unspecified" && kind !== "unrecognized");
 const time = z
@@ -59,6 +66,8 @@ const filter = {
   specName: text,
   versionHash: text,
   threadId: text,
+  parentRunId: text,
+  rootsOnly: z.boolean().default(false),
   principal: text,
   labels: z.record(z.string(), z.string()).default({}),
   since: time.optional(),
@@ -76,6 +85,8 @@ export const OPTIONS = {
   thread: optionsOf({ limit: count.optional() }),
   records: optionsOf({ after: count.default(0), limit: count.min(1).optional() }),
   list: optionsOf({ ...filter, pageSize: count.optional(), pageToken: z.string().nullish() }),
+  usage: optionsOf({ ...filter, groupBy: text }),
+  report: optionsOf({ childDepth: count.default(0) }),
   resume: optionsOf({
     waitId: text,
     approved: z.boolean().optional(),
@@ -91,7 +102,10 @@ export const OPTIONS = {
 };
 
 export function filterFrom({ wait, ...rest }: z.output<z.ZodObject<typeof filter>>): api.RunFilter {
-  return api.RunFilter.create({ ...rest, waitKinds: wait === true ? waitKinds : [wait ?? []].flat() });
+  return api.RunFilter.create({
+    ...rest,
+    waitKinds: wait === true ? waitKinds.filter((kind) => kind !== "child") : [wait ?? []].flat(),
+  });
 }
 
 export function contextFrom(context: ValidationContext | undefined): api.ValidationContext | undefined {
@@ -99,9 +113,12 @@ export function contextFrom(context: ValidationContext | undefined): api.Validat
     context &&
     api.ValidationContext.create({
       tools: context.tools && {
-        tools: context.tools.map((tool) => (typeof tool === "string" ? { name: tool } : tool)),
+        tools: context.tools.map((tool) =>
+          typeof tool === "string" ? { name: tool } : { ...tool, inputSchemaJson: JSON.stringify(tool.inputSchema) },
+        ),
       },
       models: context.models && { names: [...context.models] },
+      pricedModels: context.pricedModels && { names: [...context.pricedModels] },
       approvalSelectors: [...(context.approvalSelectors ?? [])],
     })
   );

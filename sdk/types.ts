@@ -30,6 +30,11 @@ export interface AskOptions extends CallOptions {
   idempotencyKey?: string;
   deadlineSeconds?: number;
   continues?: string;
+  /** From -100 to 100. Among one tenant's queued Runs higher goes first, so give a batch less than 0. */
+  priority?: number;
+  /** The W3C trace context that the Run's spans go under. */
+  traceparent?: string;
+  tracestate?: string;
 }
 
 export interface DispatchOptions extends AskOptions {
@@ -56,12 +61,15 @@ export interface RunFilter {
   specName?: string;
   versionHash?: string;
   threadId?: string;
+  parentRunId?: string;
+  /** Leaves children out. */
+  rootsOnly?: boolean;
   principal?: string;
   labels?: Record<string, string>;
   /** By the time of admission. */
   since?: Date | string;
   until?: Date | string;
-  /** Has an open Wait of this kind, of one of these kinds or, for `true`, of any. */
+  /** Has an open Wait of this kind, of one of these kinds or, for `true`, of any but a child. */
   wait?: WaitKind | WaitKind[] | true;
 }
 
@@ -70,6 +78,12 @@ export interface ListOptions extends RunFilter, CallOptions {
   pageToken?: string | null;
 }
 
+export interface UsageOptions extends RunFilter, CallOptions {
+  /** A day is that of admission, in UTC. */
+  groupBy?: "tenant" | "principal" | "specName" | "versionHash" | "day";
+}
+
+export type UsageTotals = Plain<view.UsageTotals>;
 export type Lifecycle = Plain<record.Lifecycle>;
 export type TerminalState = Plain<record.TerminalState>;
 export type WaitKind = Plain<record.WaitKind>;

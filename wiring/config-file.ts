@@ -31,6 +31,7 @@ const fileSchema = z.strictObject({
   module: z.string().optional(),
   policy: z.strictObject({ address: z.string(), keyEnv: secret.optional() }).optional(),
   prices: z.custom<RuntimeOptions["prices"]>().optional(),
+  modelLimits: z.custom<RuntimeOptions["modelLimits"]>().optional(),
   approvalSelectors: z.custom<string[]>().optional(),
   concurrency: z.custom<number>().optional(),
 });

@@ -20,6 +20,8 @@ export interface RuntimeOptions {
   concurrency?: number;
   /** US dollars per million tokens, by model name. A model without a price has a `null` cost. */
   prices?: Prices;
+  /** By model name, over the whole deployment. Give every executor the same. */
+  modelLimits?: Record<string, { concurrency?: number; requestsPerMinute?: number }>;
   policy?: Policy;
   /** Calls that need approval in every Spec, besides destructive ones: `@write`, `@all` or tool names. */
   approvalSelectors?: readonly string[];
@@ -38,6 +40,15 @@ const runtimeSchema = z.strictObject({
   registry: z.instanceof(ToolRegistry).optional(),
   concurrency: z.int().min(1).max(100_000).default(256),
   prices: pricesSchema.default({}),
+  modelLimits: z
+    .record(
+      z.string(),
+      z.strictObject({
+        concurrency: z.int().min(1).max(1_000_000).default(0),
+        requestsPerMinute: z.number().min(0.01).default(0),
+      }),
+    )
+    .default({}),
   // A misspelt method would otherwise be a policy that allows everything.
   policy: z.custom<Policy>(isPolicy, "must be an object with a `checkRun` or `checkCall` function").optional(),
   approvalSelectors: specSchema.shape.approvalSelectors,
@@ -64,13 +75,23 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
     registry = new ToolRegistry(),
     concurrency,
     prices,
+    modelLimits,
     policy,
     approvalSelectors = [],
   } = check(runtimeSchema, options, "options", ConfigError);
   registry.register(...tools);
   return ({ log, scheduler, logger }) =>
     new Executor({
-      runtime: { log, logger, models, registry, prices: new Map(Object.entries(prices)), policy, approvalSelectors },
+      runtime: {
+        log,
+        logger,
+        models,
+        registry,
+        prices: new Map(Object.entries(prices)),
+        modelLimits,
+        policy,
+        approvalSelectors,
+      },
       scheduler,
       concurrency,
     });

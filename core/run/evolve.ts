@@ -167,9 +167,9 @@ function endAttempt(state: RunState, { attempt, reason }: AttemptEnded): void {
   // An executor can be lost between its grant and its first Record. Using up the number fences it.
   const unbegun = !state.held && reason === "lost" && attempt === state.attempt + 1;
   must(unbegun || (state.held && attempt === state.attempt), `Attempt ${attempt} does not hold the Run`);
-  if (reason === "parked") {
+  if (reason === "parked" || reason === "throttled") {
     must(!state.modelCall && state.calls.every(({ stage }) => stage !== "running"), "a call is in flight");
-    must(state.waits.length > 0 || state.retryTimeMs > 0, "there is nothing to wait for");
+    must(reason === "throttled" || state.waits.length > 0 || state.retryTimeMs > 0, "there is nothing to wait for");
   }
   state.attempt = attempt;
   state.held = false;

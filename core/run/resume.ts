@@ -16,6 +16,8 @@ import { resultOf, UNKNOWN_OUTCOME } from "./owed.js";
 import { needsOutside, type ClosedWait, type OpenWait, type RunState } from "./state.js";
 import { callOf } from "./tool-path.js";
 
+export const resumeKeyOf = (key: string, event: string): string => key && digestOf(key, event);
+
 /** Answers a Wait or keeps an early event. A refusal has added nothing to the draft. */
 export function resume(draft: Draft, command: Resume): RunnelError | undefined {
   const { state } = draft;
@@ -34,7 +36,7 @@ export function resume(draft: Draft, command: Resume): RunnelError | undefined {
   }
 
   // With no Wait named, only the idempotency key tells a repeat from the next answer.
-  const keyed = { key: command.key && digestOf(command.key, event), digest };
+  const keyed = { key: resumeKeyOf(command.key, event), digest };
   const repeat = repeatOf(state, keyed);
   if (repeat) return repeat.conflict;
 

@@ -25,6 +25,13 @@ class ServerContext implements CallContext {
     this.key = /^bearer +(.+)$/i.exec(String(call.metadata.get("authorization")[0]))?.[1];
   }
 
+  get trace(): CallContext["trace"] {
+    const [traceparent] = this.#call.metadata.get("traceparent");
+    return traceparent
+      ? { traceparent: String(traceparent), tracestate: this.#call.metadata.get("tracestate").join(",") }
+      : undefined;
+  }
+
   /** Made on demand, since most calls never wait. */
   get signal(): AbortSignal {
     if (!this.#controller) {

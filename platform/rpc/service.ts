@@ -16,6 +16,8 @@ export interface MethodDefinition {
 
 export interface CallContext {
   key?: string | undefined;
+  /** The W3C trace context in the call's metadata. */
+  readonly trace?: { traceparent: string; tracestate: string } | undefined;
   /** Aborts when the caller goes away. */
   readonly signal?: AbortSignal | undefined;
 }

@@ -3,16 +3,18 @@ import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
 import { Draft } from "../../core/run/draft.js";
 import type { RunState } from "../../core/run/state.js";
 import { decideWork, type Work } from "../../core/run/work.js";
-import type { Spec } from "../../core/spec/schema.js";
-import type { Lease, ReleaseReason } from "../../gen/runnel/internal/v1/scheduler.js";
+import type { Spec } from "../../core/spec/types.js";
+import type { ExecutorNote, Lease, ReleaseReason } from "../../gen/runnel/internal/v1/scheduler.js";
 import { newCommitId } from "../../platform/commit-id.js";
 import { mayPass, retrying } from "../../platform/retry.js";
 import { Wakeup } from "../../platform/wakeup.js";
 import { Flights } from "./flights.js";
 import { loadHistory, noHistory, type History } from "./history.js";
+import { Permit } from "./permit.js";
 import { Planner } from "./planner.js";
 import { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
+import type { WarmRuns } from "./warm-runs.js";
 
 /** What an Attempt needs of the executor that it runs in. */
 export interface Host {
@@ -20,7 +22,9 @@ export interface Host {
   readonly runtime: Runtime;
   /** By the executor's own clock. The Attempt is woken when this turns true. */
   readonly isLeased: boolean;
+  readonly warm: WarmRuns;
   specOf(state: RunState): Promise<Spec>;
+  tell(note: NonNullable<ExecutorNote["note"]>): void;
 }
 
 /** How long a shutdown goes on trying to store a result. After that the next Attempt finds its outcome unknown. */
@@ -30,7 +34,9 @@ const LAST_TRIES_MS = 10_000;
 export class Attempt {
   readonly wakeup = new Wakeup();
   readonly flights: Flights;
-  readonly #run: RunCopy;
+  readonly permit: Permit;
+  #run: RunCopy;
+  #history: History | undefined;
   #behind = false;
   #revoked = false;
   #handingBack = false;
@@ -41,17 +47,23 @@ export class Attempt {
   constructor(
     private readonly host: Host,
     readonly lease: Lease,
+    permit: string,
   ) {
     this.#run = new RunCopy(host.runtime.log, lease.runId);
-    this.flights = new Flights(host.runtime, this.#run, this.wakeup.ring);
+    this.permit = new Permit(lease, permit, (note) => host.tell(note));
+    this.flights = new Flights(host.runtime, this.permit, this.wakeup.ring);
   }
 
   /** Resolves when it is over, with what to tell the scheduler if the log does not say so. */
   async run(firstCommit: Uint8Array): Promise<ReleaseReason | undefined> {
     const { runId } = this.lease;
     try {
+      const warm = this.host.warm.take(runId);
+      if (warm) ({ run: this.#run, history: this.#history } = warm);
       const planner = await this.#retrying(() => this.#load(firstCommit));
-      return planner ? await this.#work(planner) : "declined";
+      const release = planner ? await this.#work(planner) : "declined";
+      this.host.warm.keep({ run: this.#run, history: this.#history });
+      return release;
     } catch (error) {
       if (this.#revoked || (this.#handingBack && mayPass(error))) return undefined;
       this.host.runtime.logger.error({ runId, err: error }, "an Attempt cannot go on");
@@ -95,14 +107,19 @@ export class Attempt {
     await run.catchUp(firstCommit.length > 0 && !run.isRead ? [decodeCommit(lease.runId, firstCommit)] : undefined);
     const spec = await host.specOf(run.state);
     this.#opening = [{ kind: "startAttempt", attempt: lease.attempt, executor: host.name }];
-    let history: History | undefined = noHistory();
+    let history = this.#history;
     try {
-      if (run.state.admission.ancestors.length > 0) history = await loadHistory(host.runtime.log, run.state);
+      history = this.#history ??=
+        run.state.admission.ancestors.length > 0 ? await loadHistory(host.runtime.log, run.state) : noHistory();
     } catch (error) {
       if (!(error instanceof CorruptLog || error instanceof RunNotFound)) throw error;
       this.#opening.push({ kind: "fail", failure: { code: "HistoryUnreadable", message: error.message } });
+      history = noHistory();
     }
-    return history && new Planner({ runtime: host.runtime, run, spec, history, onReady: this.wakeup.ring });
+    return (
+      history &&
+      new Planner({ runtime: host.runtime, run, spec, history, permit: this.permit, onReady: this.wakeup.ring })
+    );
   }
 
   /** Whether the log, as far as it is known, lets this Attempt append. */
@@ -120,7 +137,7 @@ export class Attempt {
       while (this.#behind) await this.#catchUp();
       if (this.#opening.length > 0 && (this.#handingBack || !this.#isCurrent)) return "declined";
       if (!this.#isCurrent) return undefined;
-      if (this.#run.state.stop) this.flights.interrupt();
+      this.flights.interrupt(this.#run.state);
 
       const results = this.flights.nextResults();
       const { records, state } = this.#draft(planner, results);
@@ -136,7 +153,8 @@ export class Attempt {
       this.flights.stored(results.length);
       this.#run.advance(state, records);
       if (!this.#isCurrent) return undefined;
-      if ((!behind && this.host.isLeased) || (await this.#regainLease())) this.flights.launch(records, planner);
+      if ((!behind && this.host.isLeased) || (await this.#regainLease()))
+        this.flights.launch(this.#run, records, planner);
     }
   }
 

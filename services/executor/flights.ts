@@ -1,10 +1,12 @@
 import assert from "node:assert";
 import { CONTENT_BYTES_MAX } from "../../core/limits.js";
+import type { RunState } from "../../core/run/state.js";
 import type { Work } from "../../core/run/work.js";
 import type { Record } from "../../gen/runnel/v1/record.js";
 import { Flight } from "./flight.js";
 import { LiveReply } from "./live-reply.js";
 import { callModel } from "./model-call.js";
+import type { Permit } from "./permit.js";
 import type { Planner } from "./planner.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
@@ -12,27 +14,30 @@ import { callTool } from "./tool-call.js";
 
 /** One Attempt's calls in flight, and the results that have not been stored yet. */
 export class Flights {
-  readonly #flying = new Set<Flight>();
+  /** With each one's call, which is 0 for the model's. */
+  readonly #flying = new Map<Flight, number>();
   readonly #results: Work[] = [];
   #live: LiveReply | undefined;
   #watched = false;
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly run: RunCopy,
+    private readonly permit: Permit,
     private readonly onResult: () => void,
   ) {}
 
   /** Starts the calls whose start these Records have stored. */
-  launch(records: readonly Record[], planner: Planner): void {
-    const { runtime, run } = this;
+  launch(run: RunCopy, records: readonly Record[], planner: Planner): void {
+    const { runtime } = this;
     const { state, runId } = run;
     for (const { seq, body } of records) {
       if (body?.$case === "toolCallStarted") {
         this.#live = undefined;
         const call = run.transcript.openCall(body.value.call);
         assert(call, `call ${body.value.call} is not open`);
-        this.#fly(body.value.interruptible, (flight) => callTool(state, call, planner.takeRouted(call.call), flight));
+        this.#fly(call.call, body.value.interruptible, (flight) =>
+          callTool(state, call, planner.runOf(call.call), flight),
+        );
       } else if (body?.$case === "modelCallStarted") {
         // A lost delta costs nothing but time: the Record makes up for it.
         const live = (this.#live = new LiveReply(
@@ -40,8 +45,9 @@ export class Flights {
           (deltas) => void runtime.log.sendDeltas({ runId, deltas }).catch(() => undefined),
         ));
         if (this.#watched) live.replay();
-        const effectOf = (name: string) => planner.router.tools.get(name)?.effect ?? "read";
-        this.#fly(true, (flight) => callModel({ runtime, state, request: planner.request(), flight, live, effectOf }));
+        this.#fly(0, true, (flight) =>
+          callModel({ runtime, state, request: planner.request(), flight, live, effectOf: planner.effectOf }),
+        );
       }
     }
   }
@@ -64,14 +70,17 @@ export class Flights {
     return this.#flying.size === 0 && this.#results.length === count;
   }
 
-  /** Their results still come. */
-  interrupt(): void {
-    for (const flight of this.#flying) if (flight.interruptible) flight.abort();
+  /** Aborts what a stop or a Step's time-out has cancelled. The results still come. */
+  interrupt({ stop, calls }: RunState): void {
+    for (const [flight, number] of this.#flying) {
+      if (flight.interruptible && (stop || calls.some(({ call, cancelled }) => cancelled && call === number)))
+        flight.abort();
+    }
   }
 
   /** Stops waiting for the calls that may be interrupted, or for all. The end of the Attempt accounts for them. */
   abandon(all: boolean): void {
-    for (const flight of this.#flying) {
+    for (const flight of this.#flying.keys()) {
       if (all || flight.interruptible) this.#flying.delete(flight);
       if (flight.interruptible) flight.abort();
     }
@@ -82,11 +91,12 @@ export class Flights {
     if (this.#flying.size > 0) this.#live?.replay();
   }
 
-  #fly(interruptible: boolean, call: (flight: Flight) => Promise<Work>): void {
+  #fly(number: number, interruptible: boolean, call: (flight: Flight) => Promise<Work>): void {
     const flight = new Flight(interruptible);
-    this.#flying.add(flight);
+    this.#flying.set(flight, number);
     void call(flight).then((result) => {
       if (!this.#flying.delete(flight)) return;
+      if (number === 0) this.permit.giveBack();
       this.#results.push(result);
       this.onResult();
     });

@@ -9,9 +9,16 @@ export interface History {
   conversation: Conversation;
   historyRuns: number;
   historyCut: boolean;
+  /** How many of the Run's own entries have joined the conversation since. */
+  ownEntries: number;
 }
 
-export const noHistory = (): History => ({ conversation: new Conversation(), historyRuns: 0, historyCut: false });
+export const noHistory = (): History => ({
+  conversation: new Conversation(),
+  historyRuns: 0,
+  historyCut: false,
+  ownEntries: 0,
+});
 
 /**
  * The latest whole Runs of the Thread that fit in `maxHistoryRecords`. Settled logs never change, so every Attempt

@@ -1,13 +1,16 @@
 import assert from "node:assert";
-import { isDeepStrictEqual } from "node:util";
 import { valueOf } from "../../core/content.js";
 import type { ModelRequest } from "../../core/model.js";
 import type { Draft } from "../../core/run/draft.js";
-import { owed } from "../../core/run/owed.js";
+import { endingOf, owed, type Effect } from "../../core/run/owed.js";
 import { decideWork } from "../../core/run/work.js";
-import type { Spec } from "../../core/spec/schema.js";
-import type { Prompt, ToolCall } from "../../gen/runnel/v1/record.js";
+import type { Spec } from "../../core/spec/types.js";
+import { callsIn } from "../../core/transcript.js";
+import { Advance } from "../../core/workflow/advance.js";
+import type * as record from "../../gen/runnel/v1/record.js";
+import { AgentLoop } from "./agent-loop.js";
 import type { History } from "./history.js";
+import type { Permit } from "./permit.js";
 import { consult, type Ruled } from "./policy.js";
 import { Router, type Routed } from "./router.js";
 import type { RunCopy } from "./run-copy.js";
@@ -18,85 +21,74 @@ export interface PlannerOptions {
   run: RunCopy;
   spec: Spec;
   history: History;
+  permit: Permit;
   /** Something that a plan was waiting for is known now. */
   onReady: () => void;
 }
 
 /** Turns what a Run is owed into the Records that start it, with what only an executor knows: tools and policy. */
 export class Planner {
-  readonly router: Router;
   readonly #options: PlannerOptions;
-  readonly #routes = new Map<number, Routed | "pending">();
+  readonly #router: Router;
+  readonly #loop: AgentLoop | undefined;
+  /** A draft that is not stored may have given a call's number to another, so the call itself is kept to compare. */
+  readonly #routes = new Map<number, { call: record.ToolCall; routed: Routed | "pending" }>();
   #admitted: Ruled | "pending" | undefined;
-  #prompt: Prompt;
-  #entriesShown = 0;
+  #advance: Advance | undefined;
 
   constructor(options: PlannerOptions) {
-    const { runtime, run, spec, history } = options;
+    const { runtime, run, spec } = options;
     this.#options = options;
-    this.router = new Router(runtime, spec);
-    const tools = [...this.router.tools.values()].map(({ definition }) => definition);
-    const prompt = {
-      system: spec.instructions ?? "",
-      tools,
-      historyRuns: history.historyRuns,
-      historyCut: history.historyCut,
-    };
-    this.#prompt = run.prompt && isDeepStrictEqual(run.prompt, prompt) ? run.prompt : prompt;
+    this.#router = new Router(runtime, spec, run.state.admission.approvalSelectors);
+    const tools = [...this.#router.tools.values()].map(({ definition }) => definition);
+    this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ ...options, spec, tools });
   }
 
-  /** Adds all that can start now. Gives false if more may follow once a policy has answered. */
+  /** An unknown tool runs nothing, so it need not wait for any other. */
+  readonly effectOf = (name: string): record.Effect => this.#router.tools.get(name)?.effect ?? "read";
+
+  /** Adds all that can start now. Gives false if more may follow, once a policy has answered or in the next Commit. */
   plan(draft: Draft): boolean {
+    for (const number of this.#routes.keys())
+      if (!draft.state.calls.some(({ call }) => call === number) && number <= draft.state.callCount)
+        this.#routes.delete(number);
     for (;;) {
       const { headSeq } = draft.state;
       let complete = true;
-      for (const effect of owed(draft.state)) {
-        if (effect.kind === "record") draft.addOwed();
-        else if (!(effect.kind === "callModel" ? this.#planModelCall(draft) : this.#planCall(draft, effect.call.call)))
-          complete = false;
-      }
+      for (const effect of owed(draft.state)) if (draft.state.held && !this.#plan(draft, effect)) complete = false;
       if (draft.state.headSeq === headSeq) return complete;
     }
   }
 
   /** What a call that has been recorded as started runs. */
-  takeRouted(call: number): NonNullable<Routed["run"]> {
-    const routed = this.#routes.get(call);
+  runOf(call: number): NonNullable<Routed["run"]> {
+    const routed = this.#routes.get(call)?.routed;
     assert(typeof routed === "object" && routed.run, `call ${call} has no route`);
-    this.#routes.delete(call);
     return routed.run;
   }
 
   request(): ModelRequest {
-    const { run, spec, history } = this.#options;
-    for (const entry of run.transcript.entries.slice(this.#entriesShown)) history.conversation.add(entry);
-    this.#entriesShown = run.transcript.entries.length;
-    this.#routes.clear();
-    const { system, tools } = this.#prompt;
-    return {
-      model: spec.model.name,
-      settings: spec.model.settings ?? {},
-      system,
-      tools,
-      messages: history.conversation.messages.slice(),
-    };
+    assert(this.#loop, "a workflow calls no model");
+    return this.#loop.request();
   }
 
-  #planModelCall(draft: Draft): boolean {
+  #plan(draft: Draft, effect: Effect): boolean {
     const { run, spec } = this.#options;
-    const ruling = (this.#admitted ??= this.#checkRun(draft));
-    if (ruling === "pending") return false;
-    if (ruling.verdict === "allow") {
-      decideWork(draft, {
-        kind: "startModelCall",
-        model: spec.model.name,
-        prompt: run.prompt === this.#prompt ? undefined : this.#prompt,
-      });
-    } else {
-      decideWork(draft, {
-        kind: "fail",
-        failure: { code: "PolicyDenied", message: `The policy denied this Run. ${ruling.reason}`.trim() },
-      });
+    if (effect.kind === "record") draft.addOwed();
+    else if (effect.kind === "routeCall") return this.#planCall(draft, effect.call.call);
+    else if (effect.kind === "checkOutput") this.#loop?.checkOutput(draft);
+    else {
+      const ruling = (this.#admitted ??= this.#checkRun(draft));
+      if (ruling === "pending") return false;
+      if (ruling.verdict !== "allow") {
+        decideWork(draft, {
+          kind: "fail",
+          failure: { code: "PolicyDenied", message: `The policy denied this Run. ${ruling.reason}`.trim() },
+        });
+      } else if (spec.kind === "workflow") {
+        if (this.#advance?.draft !== draft) this.#advance = new Advance(draft, spec, run.stepResults, this.effectOf);
+        return this.#advance.run();
+      } else return this.#loop?.planModelCall(draft) ?? true;
     }
     return true;
   }
@@ -104,7 +96,7 @@ export class Planner {
   #checkRun({ state }: Draft): Ruled | "pending" {
     const { runtime, run } = this.#options;
     const checkRun = runtime.policy?.checkRun?.bind(runtime.policy);
-    if (!checkRun || state.turns > 0) return { verdict: "allow", reason: "" };
+    if (!checkRun || state.turns + state.stepCount > 0) return { verdict: "allow", reason: "" };
     const [first] = run.transcript.entries;
     const content = first?.role === "user" ? first.content : run.transcript.keptAt(state.messages[0]?.seq ?? 0);
     const { runId, scope } = state;
@@ -117,19 +109,23 @@ export class Planner {
   }
 
   #planCall(draft: Draft, number: number): boolean {
+    if (endingOf(draft.state)) return true;
     const { transcript } = this.#options.run;
-    const call = transcript.openCall(number) ?? draftedCall(draft, number);
-    const routed =
-      this.#routes.get(number) ??
-      this.#soon(this.router.route(draft.state, call), (known) => this.#routes.set(number, known));
-    this.#routes.set(number, routed);
-    if (routed === "pending") return false;
+    const call = transcript.openCall(number) ?? draft.records.flatMap(callsIn).find((asked) => asked.call === number);
+    assert(call, `call ${number} was never asked for`);
+    let known = this.#routes.get(number);
+    if (known?.call.name !== call.name || known.call.argumentsJson !== call.argumentsJson) {
+      const entry: typeof known = (known = { call, routed: "pending" });
+      entry.routed = this.#soon(this.#router.route(draft.state, call), (routed) => (entry.routed = routed));
+      this.#routes.set(number, entry);
+    }
+    if (known.routed === "pending") return false;
     const payloadAt = (seq: number) => transcript.keptAt(seq);
     decideWork(draft, {
       kind: "routeCall",
       call: number,
       argumentsJson: call.argumentsJson,
-      route: routed.route,
+      route: known.routed.route,
       payloadAt,
     });
     return true;
@@ -140,12 +136,4 @@ export class Planner {
     void value.then(keep).then(this.#options.onReady);
     return "pending";
   }
-}
-
-function draftedCall({ records }: Draft, number: number): ToolCall {
-  const call = records
-    .flatMap(({ body }) => (body?.$case === "modelCallFinished" ? body.value.toolCalls : []))
-    .find(({ call }) => call === number);
-  assert(call, `call ${number} was never asked for`);
-  return call;
 }

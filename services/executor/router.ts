@@ -5,11 +5,13 @@ import { parseJson } from "../../core/json.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Action, Route } from "../../core/run/tool-path.js";
 import { needsApproval } from "../../core/spec/approval.js";
-import type { Spec } from "../../core/spec/schema.js";
+import { servedToolsOf } from "../../core/spec/tree.js";
+import type { Spec } from "../../core/spec/types.js";
 import type { ToolCall } from "../../gen/runnel/v1/record.js";
 import { consult, type Ruled } from "./policy.js";
 import type { Runtime } from "./runtime.js";
 import { WAIT_TOOLS, type WaitTool } from "./tools/builtin.js";
+import { childToolsOf } from "./tools/children.js";
 import type { Tool } from "./tools/tool.js";
 
 export interface Routed {
@@ -36,12 +38,16 @@ export class Router {
   constructor(
     private readonly runtime: Runtime,
     spec: Spec,
+    inherited: readonly string[],
   ) {
-    for (const name of spec.tools ?? []) {
-      const tool = WAIT_TOOLS.get(name) ?? runtime.registry.get(name);
-      if (tool) this.tools.set(name, tool);
+    const granted = spec.kind === "workflow" ? [...WAIT_TOOLS.keys(), ...servedToolsOf(spec)] : (spec.tools ?? []);
+    for (const name of granted) {
+      const tool = typeof name === "string" && (WAIT_TOOLS.get(name) ?? runtime.registry.get(name));
+      if (tool) this.tools.set(tool.name, tool);
     }
-    this.#selectors = [...runtime.approvalSelectors, ...(spec.approvalSelectors ?? [])];
+    const selectors = [...new Set([...inherited, ...(spec.approvalSelectors ?? [])])];
+    for (const tool of childToolsOf(spec, runtime.registry, selectors)) this.tools.set(tool.name, tool);
+    this.#selectors = [...runtime.approvalSelectors, ...selectors];
   }
 
   /** Never fails: whatever is wrong with a call is a result for the model. */
@@ -85,7 +91,12 @@ export class Router {
           },
         };
       }
-      const gated = verdict === "ask" || needsApproval(tool, this.#selectors);
+      // A child's own calls are gated one by one, so starting it is gated only by its name.
+      const selected =
+        action.kind === "child"
+          ? this.#selectors.includes(action.version.spec.name)
+          : needsApproval(tool, this.#selectors);
+      const gated = verdict === "ask" || selected;
       const approval = !gated ? "none" : verdict === "approve" ? "policy" : "person";
       const route: Route = { kind: "accepted", approval, toolDigest: tool.digest, action };
       return "run" in tool ? { route, run: { tool, input } } : { route };

@@ -1,7 +1,9 @@
 import assert from "node:assert";
 import { foldCommit, type WholeCommit } from "../../core/commit.js";
+import { sizeBoundOf } from "../../core/encode.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
+import { StepResults } from "../../core/workflow/results.js";
 import type { Prompt, Record } from "../../gen/runnel/v1/record.js";
 import { readCommits, wholeRecords } from "../../platform/read-log.js";
 import type { LogService } from "../../platform/rpc/services.js";
@@ -9,6 +11,9 @@ import type { LogService } from "../../platform/rpc/services.js";
 /** An Attempt's own fold of its Run: read once, then kept up with what it and others append. */
 export class RunCopy {
   readonly transcript = new Transcript();
+  readonly stepResults = new StepResults();
+  /** About how much memory it holds. */
+  bytes = 0;
   /** The last one stored. */
   prompt: Prompt | undefined;
   #state: RunState | undefined;
@@ -39,6 +44,8 @@ export class RunCopy {
     this.#state = state;
     for (const record of records) {
       this.transcript.add(record);
+      if (state.admission.workflow) this.stepResults.add(record);
+      this.bytes += sizeBoundOf(record.body);
       if (record.body?.$case === "modelCallStarted") this.prompt = record.body.value.prompt ?? this.prompt;
     }
   }

@@ -1,5 +1,6 @@
 import type { Price } from "../../core/cost.js";
 import type { ModelClient } from "../../core/model.js";
+import type { ModelLimits } from "../../gen/runnel/internal/v1/scheduler.js";
 import type { Logger } from "../../platform/logger.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Policy } from "./policy.js";
@@ -12,6 +13,7 @@ export interface Runtime {
   models: readonly ModelClient[];
   registry: ToolRegistry;
   prices: ReadonlyMap<string, Price>;
+  modelLimits: Record<string, ModelLimits>;
   policy: Policy | undefined;
   approvalSelectors: readonly string[];
 }

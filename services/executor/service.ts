@@ -2,12 +2,13 @@ import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { MIB } from "../../core/limits.js";
 import type { RunState } from "../../core/run/state.js";
-import type { Spec } from "../../core/spec/schema.js";
-import type { Grant, Offer } from "../../gen/runnel/internal/v1/scheduler.js";
+import type { Spec } from "../../core/spec/types.js";
+import type { ExecutorNote, Grant, Hello, Lease, Offer } from "../../gen/runnel/internal/v1/scheduler.js";
 import type { SchedulerService } from "../../platform/rpc/services.js";
 import { Attachment } from "./attachment.js";
 import { Attempt, type Host } from "./attempt.js";
 import type { Runtime } from "./runtime.js";
+import { WarmRuns } from "./warm-runs.js";
 
 export interface ExecutorOptions {
   runtime: Runtime;
@@ -21,8 +22,10 @@ export class Executor implements Host {
   /** It goes into each Run's log, which tenants read, so it does not name the machine. */
   readonly name = randomUUID().slice(0, 13);
   readonly runtime: Runtime;
+  readonly warm = new WarmRuns();
   readonly #attempts = new Map<string, Attempt>();
-  readonly #running = new Set<Promise<void>>();
+  /** The end of each Run's latest Attempt here, which is after that of any before it. */
+  readonly #running = new Map<string, Promise<void>>();
   readonly #specs = new LRUCache<string, Spec>({ maxSize: 64 * MIB });
   readonly #attachment: Attachment;
   readonly #unsubscribe: () => void;
@@ -35,16 +38,18 @@ export class Executor implements Host {
     this.#attachment = new Attachment({
       scheduler,
       logger: runtime.logger,
-      hello: () => ({ executor: this.name, leases: [...this.#attempts.values()].map(({ lease }) => lease) }),
+      hello: () => this.#hello(),
       offer: () => this.#offer(),
       onLeased: () => this.#attempts.forEach((attempt) => attempt.wakeup.ring()),
       onNote: (note) => {
         if (note.$case === "grant") this.#take(note.value);
         else if (note.$case === "changed") this.#attempts.get(note.value)?.changed();
         else if (note.$case === "replay") this.#attempts.get(note.value)?.flights.replay();
+        else if (note.$case === "revoke") this.#attemptOf(note.value)?.revoke();
         else {
-          const attempt = this.#attempts.get(note.value.runId);
-          if (attempt?.lease.attempt === note.value.attempt) attempt.revoke();
+          const attempt = this.#attemptOf(note.value.lease);
+          attempt?.permit.answered(note.value.granted);
+          attempt?.wakeup.ring();
         }
       },
     });
@@ -68,7 +73,8 @@ export class Executor implements Host {
     this.#capacity = 0;
     this.#offerAgain();
     for (const attempt of this.#attempts.values()) attempt.handBack(drainMs);
-    await Promise.all(this.#running);
+    await Promise.all(this.#running.values());
+    this.warm.clear();
     // A grant that is still on its way must be declined, or it would count as a crash.
     if (this.isLeased) await this.#attachment.settled();
     this.#attachment.close();
@@ -86,34 +92,62 @@ export class Executor implements Host {
     return spec;
   }
 
+  tell(note: NonNullable<ExecutorNote["note"]>): void {
+    this.#attachment.tell(note);
+  }
+
+  #attemptOf(lease: Lease | undefined): Attempt | undefined {
+    const attempt = lease && this.#attempts.get(lease.runId);
+    return attempt?.lease.attempt === lease?.attempt ? attempt : undefined;
+  }
+
+  /** The scheduler answers each Lease that still holds with `changed`, which has a lost question asked again. */
+  #hello(): Hello {
+    const hello: Hello = { executor: this.name, leases: [], permits: {} };
+    for (const { lease, permit } of this.#attempts.values()) {
+      hello.leases.push(lease);
+      if (permit.held) hello.permits[lease.runId] = permit.held;
+      permit.forgetQuestion();
+    }
+    return hello;
+  }
+
   #offerAgain(): void {
     this.#offerDue = true;
     this.#attachment.tell({ $case: "offer", value: this.#offer() });
   }
 
   #offer(): Offer {
-    const { models, registry, approvalSelectors } = this.runtime;
+    const { models, registry, approvalSelectors, prices, modelLimits } = this.runtime;
     return {
       capacity: this.#capacity,
       models: models.flatMap((client) => client.models ?? []),
       anyModel: models.some((client) => !client.models),
-      tools: registry.tools.map(({ name, declaredEffect }) => ({ name, effect: declaredEffect })),
+      tools: registry.tools.map(({ name, declaredEffect, definition }) => ({
+        name,
+        effect: declaredEffect,
+        inputSchemaJson: definition.inputSchemaJson,
+      })),
+      pricedModels: [...prices.keys()],
+      modelLimits,
       approvalSelectors: [...approvalSelectors],
     };
   }
 
-  #take({ lease, commit }: Grant): void {
+  #take({ lease, commit, permit }: Grant): void {
     if (!lease) return;
     if (this.#capacity === 0) return this.#attachment.tell({ $case: "release", value: { lease, reason: "declined" } });
     this.#attempts.get(lease.runId)?.revoke();
-    const attempt = new Attempt(this, lease);
+    const attempt = new Attempt(this, lease, permit);
     this.#attempts.set(lease.runId, attempt);
-    const running = attempt.run(commit).then((reason) => {
-      this.#running.delete(running);
+    // A grant can overtake the answer to the append that parked the Run. Waiting for that keeps its fold warm.
+    const run = () => attempt.run(commit);
+    const running = (this.#running.get(lease.runId)?.then(run) ?? run()).then((reason) => {
       if (this.#attempts.get(lease.runId) !== attempt) return;
       this.#attempts.delete(lease.runId);
-      if (reason) this.#attachment.tell({ $case: "release", value: { lease, reason } });
+      this.#running.delete(lease.runId);
+      if (reason) this.tell({ $case: "release", value: { lease, reason } });
     });
-    this.#running.add(running);
+    this.#running.set(lease.runId, running);
   }
 }

@@ -11,7 +11,7 @@ const ERROR_LENGTH_MAX = 8000;
 
 /** Runs a tool once. Never fails: an error is a result for the model. */
 export async function callTool(
-  { runId, scope }: RunState,
+  { runId, scope, admission }: RunState,
   { call, argumentsJson }: ToolCall,
   { tool, input }: { tool: Tool; input: unknown },
   flight: Flight,
@@ -28,7 +28,7 @@ export async function callTool(
 
   let value: unknown;
   try {
-    value = await tool.run(input, {
+    const running = tool.run(input, {
       id: callId(runId, call),
       runId,
       scope,
@@ -36,6 +36,7 @@ export async function callTool(
         return flight.signal;
       },
     });
+    value = await (admission.workflow ? unlessIgnored(running, flight, admission.limits.stopGraceSeconds) : running);
   } catch (error) {
     return flight.aborted ? ended("cancelled", textContent("")) : failed(`The tool failed: ${messageOf(error)}`);
   }
@@ -47,4 +48,14 @@ export async function callTool(
   } catch (error) {
     return failed(`The tool ran, but its result cannot be kept: ${messageOf(error)}`);
   }
+}
+
+/** A Step's time-out does not stop its Run, so no timer of the scheduler's would end a call that ignores it. */
+function unlessIgnored(running: unknown, flight: Flight, graceSeconds: number): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    Promise.resolve(running).then(resolve, reject);
+    flight.onAbort(() =>
+      setTimeout(() => reject(new Error("The tool ignored its signal.")), graceSeconds * 1000).unref(),
+    );
+  });
 }

@@ -1,12 +1,16 @@
 import { z } from "zod";
 import { successorAdmissionOf } from "../../core/admission.js";
 import { check } from "../../core/check.js";
-import { digestOf, entryId, successorId } from "../../core/ids.js";
-import type { Admit } from "../../gen/runnel/internal/v1/log.js";
-import { readState } from "../../platform/read-log.js";
-import type { GatewayService } from "../../platform/rpc/services.js";
+import { InvalidArgument } from "../../core/errors.js";
+import { digestOf, entryId, parseWaitId, successorId } from "../../core/ids.js";
+import { resumeKeyOf } from "../../core/run/resume.js";
+import { needsOutside } from "../../core/run/state.js";
+import type { Admit, Resume } from "../../gen/runnel/internal/v1/log.js";
+import { readState, type Target } from "../../platform/read-log.js";
+import type { GatewayService, LogService } from "../../platform/rpc/services.js";
 import { authorizeRun, type Parts } from "./parts.js";
 import { checkedContent, idempotencyKey, name, words } from "./requests.js";
+import { openDescendants, unlessUnreadable } from "./tree.js";
 
 const resumeSchema = z.object({
   waitId: name(),
@@ -20,6 +24,28 @@ const sendSchema = z.object({ queue: z.enum(["unspecified", "steer", "followUp",
 
 const keyDigestOf = (key: string): string => key && digestOf(key);
 
+/** The Run that an answer is for: the one that was named, or the descendant that has the Wait. */
+async function addresseeOf(log: LogService, target: Target, { waitId, event, key }: Resume): Promise<string> {
+  if (waitId) {
+    const runId = parseWaitId(waitId)?.runId ?? target.runId;
+    if (runId === target.runId) return runId;
+    // An id from anywhere else is refused by the Run that was named, as any unknown one is.
+    const owner = await readState(log, { runId, reach: undefined }).catch(unlessUnreadable);
+    if (!owner?.admission.lineage.includes(target.runId)) return target.runId;
+    await readState(log, target);
+    return runId;
+  }
+  const state = await readState(log, target);
+  const tree = [state, ...(await openDescendants(log, target, state))];
+  const repeated = tree.find(({ keys }) => keys.some((used) => used.key === resumeKeyOf(key, event)));
+  const waiting = tree.filter(({ waits }) =>
+    waits.some((wait) => (event ? wait.event === event : needsOutside(wait.kind))),
+  );
+  if (!repeated && !event && waiting.length > 1)
+    throw new InvalidArgument("`waitId` is needed whenever several Waits are open.");
+  return (repeated ?? waiting[0] ?? state).runId;
+}
+
 /** Each of these is one command, which the log service decides against the Run's head. */
 export function controlCalls(parts: Parts): Pick<GatewayService, "resume" | "send" | "interrupt"> {
   const { log } = parts;
@@ -29,13 +55,17 @@ export function controlCalls(parts: Parts): Pick<GatewayService, "resume" | "sen
       const { idempotencyKey: key, ...decision } = check(resumeSchema, request);
       const payload = request.payload && checkedContent("The payload", request.payload);
       const value = { ...decision, payload, principal: scope.principal, key: keyDigestOf(key) };
-      await log.command({ ...target, command: { $case: "resume", value } });
+      await log.command({
+        ...target,
+        runId: await addresseeOf(log, target, value),
+        command: { $case: "resume", value },
+      });
       return {};
     },
 
     async interrupt(request, context) {
       const { target, scope } = await authorizeRun(parts, context, "run", request);
-      const value = { ...check(interruptSchema, request), principal: scope.principal };
+      const value = { ...check(interruptSchema, request), principal: scope.principal, failure: undefined };
       await log.command({ ...target, command: { $case: "interrupt", value } });
       return {};
     },

@@ -1,7 +1,9 @@
+import { z } from "zod";
 import { check } from "../../core/check.js";
 import { SpecValidationError, Unavailable } from "../../core/errors.js";
 import type { Effect } from "../../core/spec/approval.js";
-import type { Spec } from "../../core/spec/schema.js";
+import { specsIn } from "../../core/spec/tree.js";
+import type { JsonSchema, Spec } from "../../core/spec/types.js";
 import { validateSpec, type ValidationContext } from "../../core/spec/validate.js";
 import { parseSpec, versionOf } from "../../core/spec/version.js";
 import type { Offer } from "../../gen/runnel/internal/v1/scheduler.js";
@@ -13,13 +15,29 @@ import { pagesOf } from "./paging.js";
 import type { Parts } from "./parts.js";
 import { alias } from "./requests.js";
 
-const effectOf = ({ effect }: proto.KnownTool): Effect | undefined =>
-  effect === "read" || effect === "write" || effect === "destructive" ? effect : undefined;
+const schemaText = z.string().transform((json, context) => {
+  try {
+    return json ? (JSON.parse(json) as JsonSchema) : undefined;
+  } catch {
+    context.addIssue({ code: "custom", message: "is not valid JSON" });
+    return undefined;
+  }
+});
 
-function givenContext({ tools, models, approvalSelectors }: proto.ValidationContext): ValidationContext {
+function toolOf({ name, effect, inputSchemaJson }: proto.KnownTool): {
+  name: string;
+  effect?: Effect;
+  inputSchema?: JsonSchema;
+} {
+  const declared = effect === "read" || effect === "write" || effect === "destructive" ? effect : undefined;
+  return { name, effect: declared, inputSchema: check(schemaText, inputSchemaJson, "context.tools.inputSchemaJson") };
+}
+
+function givenContext({ tools, models, pricedModels, approvalSelectors }: proto.ValidationContext): ValidationContext {
   return {
-    tools: tools?.tools.map((tool) => ({ name: tool.name, effect: effectOf(tool) })),
+    tools: tools?.tools.map(toolOf),
     models: models?.names,
+    pricedModels: pricedModels?.names,
     approvalSelectors,
   };
 }
@@ -28,11 +46,12 @@ function givenContext({ tools, models, approvalSelectors }: proto.ValidationCont
 const RISK = ["read", "write", "destructive", undefined];
 
 function servedContext(offers: Offer[]): ValidationContext {
-  const tools = offers.flatMap((offer) => offer.tools).map((tool) => ({ name: tool.name, effect: effectOf(tool) }));
+  const tools = offers.flatMap((offer) => offer.tools).map(toolOf);
   tools.sort((a, b) => RISK.indexOf(a.effect) - RISK.indexOf(b.effect));
   return {
     tools: [...new Map(tools.map((tool) => [tool.name, tool])).values()],
     models: offers.some(({ anyModel }) => anyModel) ? undefined : [...new Set(offers.flatMap(({ models }) => models))],
+    pricedModels: offers.flatMap(({ pricedModels }) => pricedModels),
     approvalSelectors: offers.flatMap(({ approvalSelectors }) => approvalSelectors),
   };
 }
@@ -57,8 +76,13 @@ export function publishCalls({ log, scheduler, access }: Parts): Pick<GatewaySer
   return {
     async publish(request, context) {
       const { spec, tenant } = await validated(request, context);
+      const named = check(alias, request.alias, "alias");
+      // A child is an ordinary Run, so its Spec is a Version too, and must be there before its parent's.
+      for (const { hash, canonicalJson } of specsIn(spec).slice(1).reverse().map(versionOf)) {
+        await log.putVersion({ tenant, hash, specJson: canonicalJson, alias: "" });
+      }
       const { hash, canonicalJson } = versionOf(spec);
-      await log.putVersion({ tenant, hash, specJson: canonicalJson, alias: check(alias, request.alias, "alias") });
+      await log.putVersion({ tenant, hash, specJson: canonicalJson, alias: named });
       return { hash };
     },
 

@@ -1,14 +1,10 @@
 import { z } from "zod";
 import { check } from "../../core/check.js";
 import { encodeMessage } from "../../core/encode.js";
-import { CorruptLog, InvalidArgument } from "../../core/errors.js";
+import { InvalidArgument } from "../../core/errors.js";
 import { RUN_ID } from "../../core/ids.js";
 import { answerOf, messagesOf } from "../../core/views/messages.js";
-import { reportOf } from "../../core/views/report.js";
-import { firstSeqShown, statusOf } from "../../core/views/status.js";
-import type { Record } from "../../gen/runnel/v1/record.js";
 import { RunFilter, RunnelServiceDefinition, type FetchRequest } from "../../gen/runnel/v1/runnel.js";
-import type { RunStatus } from "../../gen/runnel/v1/view.js";
 import {
   ancestorsIn,
   readAncestors,
@@ -16,16 +12,15 @@ import {
   readPages,
   readState,
   scopeOf,
-  wholeRecord,
   wholeRecords,
-  type Target,
 } from "../../platform/read-log.js";
 import type { MethodDefinition, UnaryMethod } from "../../platform/rpc/service.js";
-import type { GatewayService, LogService } from "../../platform/rpc/services.js";
+import type { GatewayService } from "../../platform/rpc/services.js";
 import type { Grant } from "./access.js";
 import { fitsInReply, PAGE_BYTES, pagesOf, recordsAfter } from "./paging.js";
 import { authorizeRun, type Parts } from "./parts.js";
 import { labels, limitOf, name, seqOf } from "./requests.js";
+import { ownStatus, readEach, readReport, readStatus } from "./tree.js";
 
 type View = Exclude<NonNullable<FetchRequest["request"]>["$case"], "record">;
 
@@ -36,6 +31,7 @@ const filterSchema = z.object({
   specName: name(),
   versionHash: name(),
   threadId: z.string().refine((id) => id === "" || RUN_ID.test(id), "must be the id of the Thread's first Run"),
+  parentRunId: z.string().refine((id) => id === "" || RUN_ID.test(id), "must be a Run's id"),
   principal: name(),
   labels,
   waitKinds: z.array(known),
@@ -45,18 +41,6 @@ const pageSizeSchema = z.int().min(1).max(1000).default(50);
 export function filterFor({ caller }: Grant, filter = RunFilter.create()): RunFilter {
   check(filterSchema, filter, "filter");
   return { ...filter, threadId: caller.threadId || filter.threadId };
-}
-
-async function readStatus(log: LogService, target: Target): Promise<RunStatus> {
-  const state = await readState(log, target);
-  const from = firstSeqShown(state);
-  const records: Record[] = [];
-  if (from === undefined) return statusOf(state, records);
-  for (const record of recordsAfter(from - 1, await readCommits(log, target, from - 1))) {
-    if (record.seq > state.headSeq || record.body?.$case === "toolCallFinished") continue;
-    records.push(await wholeRecord(log, target, record));
-  }
-  return statusOf(state, records);
 }
 
 /** The views, whatever their size. */
@@ -83,9 +67,14 @@ function views(parts: Parts): Pick<GatewayService, View> {
 
     async report(request, context) {
       const { target } = await authorizeRun(parts, context, "read", request);
-      const commits = await readCommits(log, target);
+      return { report: await readReport(log, target, request.childDepth), overflow: undefined };
+    },
+
+    async usage(request, context) {
+      const grant = await access.authorize(context?.key, "read", request.scope);
+      const filter = filterFor(grant, request.filter);
       return {
-        report: reportOf(target.runId, scopeOf(commits), await wholeRecords(log, target, commits)),
+        ...(await projections.usage({ tenant: grant.reach.tenant, filter, groupBy: request.groupBy })),
         overflow: undefined,
       };
     },
@@ -123,22 +112,15 @@ function views(parts: Parts): Pick<GatewayService, View> {
         pageSize: check(pageSizeSchema, request.pageSize, "pageSize"),
         pageToken: request.pageToken,
       });
-      const waiting = new Set(waitingRunIds);
-      await Promise.all(
-        runs.map(async (run) => {
-          if (waiting.has(run.runId))
-            run.waits =
-              (await readStatus(log, { runId: run.runId, reach: grant.reach }).catch(unlessCorrupt))?.waits ?? [];
-        }),
-      );
+      const statuses = await readEach(waitingRunIds, async (runId) => {
+        const target = { runId, reach: grant.reach };
+        return ownStatus(log, target, await readState(log, target));
+      });
+      const waits = new Map(statuses.map((status) => [status.runId, status.waits]));
+      for (const run of runs) run.waits = waits.get(run.runId) ?? [];
       return { runs, nextPageToken, overflow: undefined };
     },
   };
-}
-
-/** One bad log must not empty the inbox. */
-function unlessCorrupt(error: unknown): undefined {
-  if (!(error instanceof CorruptLog)) throw error;
 }
 
 export function readCalls(parts: Parts): Pick<GatewayService, View | "state" | "records" | "fetch"> {
@@ -163,6 +145,7 @@ export function readCalls(parts: Parts): Pick<GatewayService, View | "state" | "
     thread: fitted("thread"),
     report: fitted("report"),
     list: fitted("list"),
+    usage: fitted("usage"),
 
     async state(request, context) {
       return log.state((await authorizeRun(parts, context, "read", request)).target);

@@ -5,7 +5,9 @@ import type { Database } from "../../platform/database/database.js";
 
 /** What a batch of Commits does to one Run's row. */
 interface Change {
-  admitted: (Pick<RunAdmitted, "versionHash" | "specName" | "threadId"> & { scope: Scope; timeMs: number }) | undefined;
+  admitted:
+    | (Pick<RunAdmitted, "versionHash" | "specName" | "threadId" | "lineage"> & { scope: Scope; timeMs: number })
+    | undefined;
   updateMs: number;
   standing: Standing;
   terminalState: TerminalState | undefined;
@@ -54,8 +56,8 @@ export class Changes {
       if (body?.$case === "modelCallFinished") change.spending = spend(change.spending, body.value);
       else if (body?.$case === "runSettled") change.terminalState = body.value.terminalState;
       else if (body?.$case === "runAdmitted") {
-        const { versionHash, specName, threadId } = body.value;
-        change.admitted = { versionHash, specName, threadId, scope, timeMs };
+        const { versionHash, specName, threadId, lineage } = body.value;
+        change.admitted = { versionHash, specName, threadId, lineage, scope, timeMs };
       }
     }
   }
@@ -82,6 +84,7 @@ function rowOf(runId: string, { admitted, updateMs, standing, terminalState, spe
     version_hash: admitted?.versionHash,
     spec_name: admitted?.specName,
     thread_id: admitted?.threadId || undefined,
+    parent_run_id: admitted?.lineage.at(-1),
     admit_ms: admitted?.timeMs,
     update_ms: updateMs,
     lifecycle: standing.lifecycle,

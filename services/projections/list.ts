@@ -3,13 +3,13 @@ import { InvalidArgument } from "../../core/errors.js";
 import { RUN_ID } from "../../core/ids.js";
 import { isoTime } from "../../core/views/time.js";
 import type { ListRequest, ListResponse } from "../../gen/runnel/internal/v1/projections.js";
-import type { Lifecycle, TerminalState } from "../../gen/runnel/v1/record.js";
+import type { Lifecycle, TerminalState, Usage } from "../../gen/runnel/v1/record.js";
 import { RunFilter } from "../../gen/runnel/v1/runnel.js";
 import type { RunSummary } from "../../gen/runnel/v1/view.js";
 import type { Database } from "../../platform/database/database.js";
 import { labelOf } from "./changes.js";
 
-interface Row {
+interface Row extends Sums {
   run_id: string;
   tenant: string;
   principal: string;
@@ -17,12 +17,16 @@ interface Row {
   version_hash: string;
   spec_name: string;
   thread_id: string | null;
+  parent_run_id: string | null;
   admit_ms: number;
   update_ms: number;
   lifecycle: Lifecycle;
   terminal_state: TerminalState | null;
   wait_kinds: string[] | null;
   turns: number;
+}
+
+export interface Sums {
   input: number;
   cache_read: number;
   cache_write: number;
@@ -31,6 +35,14 @@ interface Row {
   known_cost: string;
   calls_without_cost: number;
 }
+
+export const usageOf = (row: Sums): Usage => ({
+  input: row.input,
+  cacheRead: row.cache_read,
+  cacheWrite: row.cache_write,
+  output: row.output,
+  reasoning: row.reasoning,
+});
 
 /** A `where` clause in which every value is a parameter. */
 export class Conditions {
@@ -51,6 +63,8 @@ export class Conditions {
     for (const [column, value] of Object.entries(equal)) if (value) this.add(`${column} = ?`, value);
     if (threadId) this.add("(thread_id = ?::uuid or (run_id = ?::uuid and thread_id is null))", threadId, threadId);
     if (Object.keys(labels).length > 0) this.add("labels @> ?::text[]", Object.entries(labels).map(labelOf));
+    if (filter.parentRunId) this.add("parent_run_id = ?::uuid", filter.parentRunId);
+    if (filter.rootsOnly) this.add("parent_run_id is null");
     if (since) this.add("admit_ms >= ?", Date.parse(since));
     if (until) this.add("admit_ms < ?", Date.parse(until));
     if (waitKinds.length > 0) this.add("wait_kinds && ?::text[]", waitKinds);
@@ -101,13 +115,8 @@ function summaryOf(row: Row): RunSummary {
     lifecycle: row.lifecycle,
     terminalState: row.terminal_state ?? undefined,
     turns: row.turns,
-    usage: {
-      input: row.input,
-      cacheRead: row.cache_read,
-      cacheWrite: row.cache_write,
-      output: row.output,
-      reasoning: row.reasoning,
-    },
+    usage: usageOf(row),
+    parentRunId: row.parent_run_id ?? undefined,
     cost: row.calls_without_cost === 0 ? addCosts(row.known_cost, "0") : undefined,
     waits: [],
     admitTime: isoTime(row.admit_ms),

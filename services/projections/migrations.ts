@@ -13,6 +13,7 @@ export const MIGRATIONS: readonly string[] = [
      version_hash text not null,
      spec_name text not null,
      thread_id uuid,
+     parent_run_id uuid,
      admit_ms bigint not null,
      update_ms bigint not null,
      lifecycle text not null,
@@ -33,5 +34,6 @@ export const MIGRATIONS: readonly string[] = [
    create index runnel_runs_by_tenant on runnel_runs (tenant, admit_ms, run_id);
    create index runnel_runs_unsettled on runnel_runs (tenant, admit_ms, run_id) where terminal_state is null;
    create index runnel_runs_by_thread on runnel_runs (thread_id) where thread_id is not null;
+   create index runnel_runs_by_parent on runnel_runs (parent_run_id, admit_ms, run_id) where parent_run_id is not null;
    create index runnel_runs_by_label on runnel_runs using gin (labels) where labels is not null;`,
 ];

@@ -1,5 +1,10 @@
 import { RunnelError, Unavailable } from "../../core/errors.js";
-import type { ListRequest, ListResponse } from "../../gen/runnel/internal/v1/projections.js";
+import type {
+  ListRequest,
+  ListResponse,
+  UsageRequest,
+  UsageResponse,
+} from "../../gen/runnel/internal/v1/projections.js";
 import type { Database } from "../../platform/database/database.js";
 import type { Logger } from "../../platform/logger.js";
 import { backoffMs, pause } from "../../platform/retry.js";
@@ -7,6 +12,7 @@ import type { ProjectionsService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { listRuns } from "./list.js";
 import { Projector } from "./projector.js";
+import { sumUsage } from "./usage.js";
 
 export interface ProjectionsOptions {
   storage: Storage;
@@ -48,6 +54,10 @@ export class Projections implements ProjectionsService {
 
   list(request: ListRequest): Promise<ListResponse> {
     return this.#query((database) => listRuns(database, request));
+  }
+
+  usage(request: UsageRequest): Promise<UsageResponse> {
+    return this.#query((database) => sumUsage(database, request));
   }
 
   async #query<Result>(query: (database: Database) => Promise<Result>): Promise<Result> {

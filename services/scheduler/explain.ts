@@ -1,8 +1,9 @@
 import { isoTime } from "../../core/views/time.js";
 import type { Executor } from "./executor.js";
+import type { Permits } from "./permits.js";
 import type { Table } from "./table.js";
 
-export function queuedReasonOf(table: Table, runId: string, executors: Executor[]): string {
+export function queuedReasonOf(table: Table, runId: string, executors: Executor[], permits: Permits): string {
   const row = table.rows.get(runId);
   if (table.aside.has(runId)) return "The scheduler cannot read its log, and has set it aside.";
   if (!row || row.lease) return "It is about to start.";
@@ -13,5 +14,6 @@ export function queuedReasonOf(table: Table, runId: string, executors: Executor[
   const [nearest] = executors.map((executor) => executor.lacks(row.needs)).sort((a, b) => a.length - b.length);
   if (!nearest) return "No executor is attached.";
   if (nearest.length > 0) return `No executor serves all that it needs. The nearest lacks ${nearest.join(", ")}.`;
+  if (!permits.hasRoom(row.standing.nextModel)) return `The model ${row.standing.nextModel} is at its limit.`;
   return "Every executor that can take it is full.";
 }

@@ -1,15 +1,15 @@
 import { decodeCommit, decodeHead } from "../../core/commit.js";
-import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
+import { RunNotFound } from "../../core/errors.js";
 import { admitted } from "../../core/run/evolve.js";
 import { standingOf } from "../../core/run/standing.js";
-import type { RunState } from "../../core/run/state.js";
-import type { Standing } from "../../gen/runnel/v1/record.js";
 import type { Logger } from "../../platform/logger.js";
 import { readState } from "../../platform/read-log.js";
 import { retrying } from "../../platform/retry.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Storage, StoredCommit } from "../../platform/storage/storage.js";
-import type { Facts } from "./row.js";
+import { isUnreadable } from "./commands.js";
+import type { Family } from "./family.js";
+import { factsOf } from "./row.js";
 import { loadSnapshot, saveSnapshot } from "./snapshot.js";
 import type { Table } from "./table.js";
 
@@ -21,12 +21,9 @@ export interface FollowerOptions {
   log: LogService;
   logger: Logger;
   table: Table;
+  family: Family;
   /** After each batch, with the Commits in it that admitted a Run, by its id. */
   onBatch(admissions: Map<string, Uint8Array>): void;
-}
-
-function factsOf({ runId, scope, admission }: RunState, standing: Standing): Facts {
-  return { runId, tenant: scope.tenant, predecessor: admission.ancestors[0] ?? "", needs: admission.needs, standing };
 }
 
 /** Keeps the table equal to the streams: a snapshot, and then the tail. */
@@ -82,7 +79,7 @@ export class Follower {
         if (this.#apply(runId, data)) admissions.set(runId, data);
         else admissions.delete(runId);
       } catch (error) {
-        if (!(error instanceof CorruptLog || error instanceof NewerFormat)) throw error;
+        if (!isUnreadable(error)) throw error;
         table.setAside(runId, error);
       }
     }
@@ -104,6 +101,7 @@ export class Follower {
     const { attempt, standing } = decodeHead(runId, data);
     if (standing.headSeq <= row.standing.headSeq) return false;
     if (attempt === 0) row.lease?.executor?.tell({ $case: "changed", value: runId });
+    if (table.isActive) this.options.family.onCommit(row, standing, data);
     table.update(row, standing);
     return false;
   }
@@ -126,13 +124,18 @@ export class Follower {
 
   #save(): void {
     const { storage, logger, table } = this.options;
-    const rows = [...table.rows.values()].map(({ runId, tenant, predecessor, needs, standing }) => ({
-      runId,
-      tenant,
-      predecessor,
-      needs,
-      standing,
-    }));
+    const rows = [...table.rows.values()].map(
+      ({ runId, tenant, predecessor, lineage, priority, needs, standing, budget }) => ({
+        runId,
+        tenant,
+        predecessor,
+        lineage,
+        priority,
+        needs,
+        standing,
+        budget,
+      }),
+    );
     const snapshot = { checkpoint: [...this.#checkpoint], rows, aside: [...table.aside] };
     this.#unsaved = 0;
     this.#saving = this.#saving

@@ -9,14 +9,15 @@ export interface Place {
   next: Place | undefined;
 }
 
-/** One tenant's Runs that the same executors can take, oldest first. */
+/** One tenant's Runs of one rank that the same executors can take, oldest first. */
 interface Lane {
   key: string;
+  rank: number;
   first: Place | undefined;
   last: Place | undefined;
 }
 
-/** The runnable Runs. Tenants take turns; within one, the oldest goes first. */
+/** The runnable Runs. Tenants take turns; within one, the highest rank goes first, and then the oldest. */
 export class Queue {
   /** In the order of their next turn. */
   readonly #tenants = new Map<string, Map<string, Lane>>();
@@ -26,11 +27,14 @@ export class Queue {
     return this.#tenants.size === 0;
   }
 
-  /** Runs with the same `key` must be alike to every executor. */
-  add(row: Row, key: string): void {
+  /** Runs with the same `kind` must be alike to every executor. */
+  add(row: Row, kind: string): void {
+    // At one priority, finishing what has begun comes before beginning more.
+    const rank = 2 * row.priority + Number(row.standing.attempt > 0);
+    const key = `${rank}${kind}`;
     const lanes = this.#tenants.get(row.tenant) ?? new Map<string, Lane>();
     this.#tenants.set(row.tenant, lanes);
-    const lane = lanes.get(key) ?? { key, first: undefined, last: undefined };
+    const lane = lanes.get(key) ?? { key, rank, first: undefined, last: undefined };
     lanes.set(key, lane);
     const place: Place = { row, lane, ticket: this.#tickets++, previous: lane.last, next: undefined };
     if (lane.last) lane.last.next = place;
@@ -55,8 +59,10 @@ export class Queue {
   take(accepts: (row: Row) => boolean): Row | undefined {
     for (const [tenant, lanes] of this.#tenants) {
       let best: Place | undefined;
-      for (const { first } of lanes.values()) {
-        if (first && (!best || first.ticket < best.ticket) && accepts(first.row)) best = first;
+      for (const { first, rank } of lanes.values()) {
+        const ahead =
+          first && (!best || (rank === best.lane.rank ? first.ticket < best.ticket : rank > best.lane.rank));
+        if (ahead && accepts(first.row)) best = first;
       }
       if (!best) continue;
       this.#tenants.delete(tenant);

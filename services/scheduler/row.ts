@@ -1,3 +1,4 @@
+import type { RunState } from "../../core/run/state.js";
 import type { Needs, Standing } from "../../gen/runnel/v1/record.js";
 import type { Executor } from "./executor.js";
 import type { Place } from "./queue.js";
@@ -8,8 +9,29 @@ export interface Facts {
   tenant: string;
   /** The Run that must settle before it starts, if it has not started. */
   predecessor: string;
+  /** The Runs above a child, root first. */
+  lineage: readonly string[];
+  priority: number;
   needs: Needs;
   standing: Standing;
+  /** Set if it counts toward a `maxCost`: its own if any, and what it and all below it are known to have cost. */
+  budget: { maxCost: string | undefined; ownCost: string; treeCost: string } | undefined;
+}
+
+const NO_LINEAGE: readonly string[] = [];
+
+export function factsOf({ runId, scope, admission }: RunState, standing: Standing): Facts {
+  const { ancestors, lineage, priority, needs, budgeted, limits } = admission;
+  return {
+    runId,
+    tenant: scope.tenant,
+    predecessor: ancestors[0] ?? "",
+    lineage: lineage.length > 0 ? lineage : NO_LINEAGE,
+    priority,
+    needs,
+    standing,
+    budget: budgeted ? { maxCost: limits.maxCost, ownCost: "0", treeCost: "0" } : undefined,
+  };
 }
 
 export interface Lease {

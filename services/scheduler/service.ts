@@ -1,14 +1,19 @@
 import assert from "node:assert";
 import { CorruptLog, Unavailable } from "../../core/errors.js";
-import { isHeld } from "../../core/run/standing.js";
+import { Interrupt } from "../../gen/runnel/internal/v1/log.js";
 import type * as proto from "../../gen/runnel/internal/v1/scheduler.js";
 import type { Logger } from "../../platform/logger.js";
 import type { Peer } from "../../platform/rpc/service.js";
 import type { LogService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
+import { noteCost, overBudget } from "./budgets.js";
+import { Commands } from "./commands.js";
 import { Executor } from "./executor.js";
 import { queuedReasonOf } from "./explain.js";
+import { Family } from "./family.js";
 import { Follower } from "./follow.js";
+import { Permits } from "./permits.js";
+import type { Row } from "./row.js";
 import { Table } from "./table.js";
 
 export interface SchedulerOptions {
@@ -30,6 +35,9 @@ export class Scheduler implements SchedulerService {
   readonly #options: SchedulerOptions;
   readonly #table: Table;
   readonly #follower: Follower;
+  readonly #commands: Commands;
+  readonly #family: Family;
+  readonly #permits = new Permits(() => this.#grantSoon());
   #granting = false;
   #grantDue = false;
   #opening: NodeJS.Timeout | undefined;
@@ -37,12 +45,22 @@ export class Scheduler implements SchedulerService {
   constructor(options: SchedulerOptions) {
     const { storage, log, logger, leaseMs, alone } = options;
     this.#options = options;
-    this.#table = new Table({ log, logger, unclaimedMs: alone ? 0 : leaseMs, onRunnable: () => this.#grantSoon() });
+    const commands = (this.#commands = new Commands(log, logger, (runId, error) => table.setAside(runId, error)));
+    const table: Table = (this.#table = new Table({
+      commands,
+      logger,
+      unclaimedMs: alone ? 0 : leaseMs,
+      onRunnable: () => this.#grantSoon(),
+      onUnleased: (row) => this.#permits.release(row),
+      onGone: (row) => family.onGone(row),
+    }));
+    const family = (this.#family = new Family(commands, table.rows));
     this.#follower = new Follower({
       storage,
       log,
       logger,
-      table: this.#table,
+      table,
+      family,
       onBatch: (admissions) => this.#grant(admissions),
     });
   }
@@ -50,6 +68,7 @@ export class Scheduler implements SchedulerService {
   async start(): Promise<void> {
     await this.#follower.start();
     this.#table.activate();
+    this.#family.recover();
     const open = (): void => {
       this.#granting = true;
       this.#grantSoon();
@@ -66,7 +85,9 @@ export class Scheduler implements SchedulerService {
   async close(): Promise<void> {
     this.#granting = false;
     clearTimeout(this.#opening);
+    this.#commands.closed = true;
     this.#table.close();
+    this.#permits.close();
     for (const executor of this.#executors.values()) this.#forget(executor);
     await this.#follower.close();
   }
@@ -97,7 +118,7 @@ export class Scheduler implements SchedulerService {
   }
 
   explain({ runId }: proto.ExplainRequest): Promise<proto.ExplainResponse> {
-    return Promise.resolve({ reason: queuedReasonOf(this.#table, runId, this.#attached()) });
+    return Promise.resolve({ reason: queuedReasonOf(this.#table, runId, this.#attached(), this.#permits) });
   }
 
   replay({ runId }: proto.ReplayRequest): Promise<proto.ReplayResponse> {
@@ -126,36 +147,55 @@ export class Scheduler implements SchedulerService {
       if (!claimed.has(`${row.runId}/${row.lease?.attempt}`)) this.#table.decline(row);
     for (const lease of hello.leases) {
       executor.tell(
-        this.#claim(executor, lease) ? { $case: "changed", value: lease.runId } : { $case: "revoke", value: lease },
+        this.#claim(executor, lease, hello.permits[lease.runId])
+          ? { $case: "changed", value: lease.runId }
+          : { $case: "revoke", value: lease },
       );
     }
     return executor;
   }
 
-  #claim(executor: Executor, { runId, attempt }: proto.Lease): boolean {
+  #claim(executor: Executor, { runId, attempt }: proto.Lease, permit: string | undefined): boolean {
     const row = this.#table.rows.get(runId);
-    if (!row || attempt !== row.standing.attempt + (isHeld(row.standing) ? 0 : 1)) return false;
+    if (!row || attempt !== row.standing.attempt + (row.standing.held ? 0 : 1)) return false;
     if (row.lease && (row.lease.losing || (row.lease.executor ?? executor) !== executor)) return false;
     this.#table.lease(row, executor, attempt);
+    this.#permits.release(row);
+    if (permit) this.#permits.adopt(row, permit);
     return true;
   }
 
   #hear(executor: Executor, note: NonNullable<proto.ExecutorNote["note"]>): void {
+    if (note.$case === "hello") return;
     if (note.$case === "beat")
-      executor.tell({ $case: "echo", value: { beat: note.value, leaseMs: this.#options.leaseMs } });
-    else if (note.$case === "offer") {
+      return executor.tell({ $case: "echo", value: { beat: note.value, leaseMs: this.#options.leaseMs } });
+    if (note.$case === "offer") {
       executor.offer = note.value;
-      this.#grantSoon();
-    } else if (note.$case === "release") {
-      const { lease, reason } = note.value;
-      assert(lease, "a release names its Lease");
-      const row = this.#table.rows.get(lease.runId);
-      if (row?.lease?.executor !== executor || row.lease.attempt !== lease.attempt) return;
-      if (reason === "declined") this.#table.decline(row);
-      else if (reason === "corrupt")
-        this.#table.setAside(row.runId, new CorruptLog(`${executor.name} found the log corrupt.`));
-      else this.#table.lose(row);
+      this.#permits.setLimits([...this.#executors.values()].map(({ offer }) => offer));
+      return this.#grantSoon();
     }
+    const lease = note.$case === "returnPermit" ? note.value : note.value.lease;
+    assert(lease, `a ${note.$case} names its Lease`);
+    const row = this.#table.rows.get(lease.runId);
+    if (row?.lease?.executor !== executor || row.lease.attempt !== lease.attempt) return;
+    if (note.$case === "returnPermit") this.#permits.release(row);
+    else if (note.$case === "askPermit") this.#permit(executor, row, note.value);
+    else if (note.value.reason === "declined") this.#table.decline(row);
+    else if (note.value.reason === "corrupt")
+      this.#table.setAside(row.runId, new CorruptLog(`${executor.name} found the log corrupt.`));
+    else this.#table.lose(row);
+  }
+
+  /** Each Run has one model call at a time, so a `maxCost` is overshot by at most one call for each Run under it. */
+  #permit(executor: Executor, row: Row, { lease, model, knownCost }: proto.AskPermit): void {
+    noteCost(this.#table.rows, row, knownCost);
+    const over = overBudget(this.#table.rows, row);
+    if (!over) return executor.tell({ $case: "permit", value: { lease, granted: this.#permits.take(row, model) } });
+    const message = `Model calls have cost $${over.budget?.treeCost}, and the limit is $${over.budget?.maxCost} (limits.maxCost).`;
+    void this.#commands.give(over.runId, {
+      $case: "interrupt",
+      value: Interrupt.create({ failure: { code: "LimitExceeded", message } }),
+    });
   }
 
   #lose(executor: Executor): void {
@@ -189,11 +229,16 @@ export class Scheduler implements SchedulerService {
     let takers = [...this.#executors.values()].sort((a, b) => a.rows.size - b.rows.size);
     while (takers.length > 0) {
       takers = takers.filter((executor) => {
-        const row = executor.room > 0 ? this.#table.queue.take(executor.accepts) : undefined;
+        const row =
+          executor.room > 0
+            ? this.#table.queue.take((next) => executor.accepts(next) && this.#permits.hasRoom(next.standing.nextModel))
+            : undefined;
         if (!row) return false;
         const lease = { runId: row.runId, attempt: row.standing.attempt + 1 };
         this.#table.lease(row, executor, lease.attempt);
-        executor.tell({ $case: "grant", value: { lease, commit: admissions?.get(row.runId) ?? NO_COMMIT } });
+        const { nextModel } = row.standing;
+        const permit = this.#permits.isLimited(nextModel) && this.#permits.take(row, nextModel) ? nextModel : "";
+        executor.tell({ $case: "grant", value: { lease, permit, commit: admissions?.get(row.runId) ?? NO_COMMIT } });
         return true;
       });
     }

@@ -1,11 +1,9 @@
 import { LRUCache } from "lru-cache";
-import { CorruptLog, NewerFormat } from "../../core/errors.js";
-import type { Command } from "../../core/run/decide.js";
-import { isHeld } from "../../core/run/standing.js";
 import type { Needs, Standing } from "../../gen/runnel/v1/record.js";
 import type { Logger } from "../../platform/logger.js";
-import { backoffMs, retrying } from "../../platform/retry.js";
-import type { LogService } from "../../platform/rpc/services.js";
+import { backoffMs } from "../../platform/retry.js";
+import { noteCost } from "./budgets.js";
+import type { Commands } from "./commands.js";
 import { isSuspect, type Executor } from "./executor.js";
 import { Queue } from "./queue.js";
 import type { Facts, Lease, Row } from "./row.js";
@@ -14,12 +12,15 @@ import type { Facts, Lease, Row } from "./row.js";
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
 export interface TableOptions {
-  log: LogService;
+  commands: Commands;
   logger: Logger;
   /** How long a Run that the log shows as held may go unclaimed before its Attempt counts as lost. */
   unclaimedMs: number;
   /** Something may have become grantable. */
   onRunnable(): void;
+  onUnleased(row: Row): void;
+  /** It has settled, or has been set aside. */
+  onGone(row: Row): void;
 }
 
 /** Every Run that has not settled, each queued, leased or parked, with one timer for whatever is due next. */
@@ -39,6 +40,10 @@ export class Table {
     this.#options = options;
   }
 
+  get isActive(): boolean {
+    return this.#active;
+  }
+
   activate(): void {
     this.#active = true;
     for (const row of this.rows.values()) this.#review(row);
@@ -49,7 +54,7 @@ export class Table {
     for (const row of this.rows.values()) clearTimeout(row.timer);
   }
 
-  add({ runId, tenant, predecessor, needs, standing }: Facts): void {
+  add({ runId, tenant, predecessor, lineage, priority, needs, standing, budget }: Facts): void {
     const key = JSON.stringify(needs);
     const shared = this.#needs.get(key) ?? needs;
     this.#needs.set(key, shared);
@@ -57,6 +62,9 @@ export class Table {
       runId,
       tenant,
       predecessor,
+      lineage,
+      priority,
+      budget,
       needs: shared,
       standing,
       lease: undefined,
@@ -72,6 +80,7 @@ export class Table {
 
   update(row: Row, standing: Standing): void {
     row.standing = standing;
+    noteCost(this.rows, row, standing.knownCost);
     if (standing.lifecycle === "settled") this.#remove(row);
     else this.#review(row);
   }
@@ -111,7 +120,7 @@ export class Table {
     this.#revoke(row);
     const lease: Lease = (row.lease = { attempt, executor: undefined, losing: true });
     this.#review(row);
-    void this.#command(row, { $case: "loseAttempt", value: { attempt } }).then((done) => {
+    void this.#options.commands.give(row.runId, { $case: "loseAttempt", value: { attempt } }).then((done) => {
       if (done || row.lease !== lease) return;
       lease.losing = false;
       row.pauseMs = Date.now() + backoffMs(row.declines++);
@@ -127,6 +136,7 @@ export class Table {
   #unlease(row: Row): void {
     if (row.lease?.executor?.rows.delete(row)) this.#options.onRunnable();
     row.lease = undefined;
+    this.#options.onUnleased(row);
   }
 
   #remove(row: Row): void {
@@ -138,6 +148,7 @@ export class Table {
     const successors = this.#successors.get(row.runId);
     this.#successors.delete(row.runId);
     for (const successor of successors ?? []) this.#review(successor);
+    if (this.#active) this.#options.onGone(row);
   }
 
   /** Puts a row where its standing says that it belongs. */
@@ -145,7 +156,7 @@ export class Table {
     if (!this.#active || this.rows.get(row.runId) !== row) return;
     const { standing } = row;
     const nowMs = Date.now();
-    const held = isHeld(standing);
+    const { held } = standing;
     if (row.lease && row.lease.attempt <= standing.attempt - (held ? 1 : 0)) {
       // An executor knows that its own Commit ended the Attempt, and hears of any other through `changed`.
       this.#unlease(row);
@@ -162,7 +173,7 @@ export class Table {
     const readyMs = Math.max(standing.retryTimeMs, row.pauseMs);
     if (!ready || readyMs > nowMs) this.queue.remove(row);
     else if (!row.place) {
-      this.queue.add(row, `${isSuspect(row)}${JSON.stringify(row.needs)}`);
+      this.queue.add(row, JSON.stringify([isSuspect(row), standing.nextModel, row.needs]));
       this.#options.onRunnable();
     }
 
@@ -191,27 +202,12 @@ export class Table {
     if (row.lease && !row.lease.executor && !row.lease.losing && row.pauseMs <= nowMs) return this.lose(row);
     if (this.#tickTimeOf(row) > nowMs) return this.#review(row);
     const { standing } = row;
-    void this.#command(row, {
-      $case: "tick",
-      value: { liveAttempt: row.lease?.executor ? row.lease.attempt : 0 },
-    }).then(() => {
-      // Either the Commit is on its way here, or the log service's clock is behind and it must be asked again.
-      if (this.#active && row.standing === standing && this.rows.has(row.runId))
-        this.#setTimer(row, Date.now(), Date.now() + 100);
-    });
+    void this.#options.commands
+      .give(row.runId, { $case: "tick", value: { liveAttempt: row.lease?.executor ? row.lease.attempt : 0 } })
+      .then(() => {
+        // Either the Commit is on its way here, or the log service's clock is behind and it must be asked again.
+        if (this.#active && row.standing === standing && this.rows.has(row.runId))
+          this.#setTimer(row, Date.now(), Date.now() + 100);
+      });
   };
-
-  async #command({ runId }: Row, command: Command): Promise<boolean> {
-    try {
-      await retrying(
-        () => this.#options.log.command({ runId, reach: undefined, command }),
-        () => this.#active,
-      );
-      return true;
-    } catch (error) {
-      if (error instanceof CorruptLog || error instanceof NewerFormat) this.setAside(runId, error);
-      else if (this.#active) this.#options.logger.error({ runId, err: error }, `a ${command.$case} failed`);
-      return false;
-    }
-  }
 }

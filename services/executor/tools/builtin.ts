@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Action } from "../../../core/run/tool-path.js";
-import type { BUILTIN_TOOL_NAMES } from "../../../core/spec/schema.js";
+import type { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
 import type { Limits } from "../../../gen/runnel/v1/record.js";
 import { offered, type Offered } from "./tool.js";
 

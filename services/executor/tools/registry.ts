@@ -1,5 +1,5 @@
 import { InvalidArgument } from "../../../core/errors.js";
-import { BUILTIN_TOOL_NAMES } from "../../../core/spec/schema.js";
+import { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
 import type { Tool } from "./tool.js";
 
 /** The code tools that a process serves, by name. A running session serves a tool as soon as it is registered. */

@@ -3,7 +3,7 @@ import { check, messageOf } from "../../../core/check.js";
 import { InvalidArgument } from "../../../core/errors.js";
 import { digestOf } from "../../../core/ids.js";
 import type { Effect } from "../../../core/spec/approval.js";
-import { TOOL_NAME } from "../../../core/spec/schema.js";
+import { TOOL_NAME } from "../../../core/spec/names.js";
 import type { Scope, ToolDefinition } from "../../../gen/runnel/v1/record.js";
 
 export interface ToolContext {
@@ -15,7 +15,7 @@ export interface ToolContext {
   readonly signal: AbortSignal;
 }
 
-export interface ToolOptions<Input extends z.ZodType> {
+export interface ToolOptions<Input extends z.ZodType, Output = unknown> {
   name: string;
   /** What the model is told of it. */
   description: string;
@@ -28,7 +28,7 @@ export interface ToolOptions<Input extends z.ZodType> {
   /** An object schema. For an integer past 2^53 use `z.coerce.bigint()`. */
   input?: Input;
   /** A string reaches the model as it is, anything else as JSON, and what it throws as an error result. */
-  run(input: z.output<Input>, call: ToolContext): unknown;
+  run(input: z.output<Input>, call: ToolContext): Output;
 }
 
 /** What the tool path needs of any tool. */
@@ -41,7 +41,9 @@ export interface Offered {
   readonly digest: string;
 }
 
-export interface Tool extends Offered {
+export interface Tool<Input = unknown, Output = unknown> extends Offered {
+  /** Never set: it carries the types for the workflow builder. */
+  readonly types?: { input: Input; output: Output };
   readonly declaredEffect: Effect | undefined;
   readonly onCrash: "retry" | "report" | "ask";
   readonly interruptible: boolean;
@@ -82,7 +84,9 @@ export function offered(name: string, description: string, input: z.ZodType, eff
 }
 
 /** Defines a tool that runs as code in this process. */
-export function tool<Input extends z.ZodType = z.ZodObject<Record<string, never>>>(options: ToolOptions<Input>): Tool {
+export function tool<Input extends z.ZodType = z.ZodObject<Record<string, never>>, Output = unknown>(
+  options: ToolOptions<Input, Output>,
+): Tool<z.input<Input>, Awaited<Output>> {
   const checked = check(optionsSchema, options, `Tool ${String((options as { name?: unknown } | undefined)?.name)}`);
   const { name, description, effect, input = z.object({}) } = checked;
   return {
