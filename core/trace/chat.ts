@@ -1,0 +1,50 @@
+import type { Content, ToolDefinition } from "../../gen/runnel/v1/record.js";
+import { textOf, valueOf } from "../content.js";
+import { callId } from "../ids.js";
+import { parseJson, type Json } from "../json.js";
+import type { Entry } from "../transcript.js";
+import { definedIn, type Reply } from "./span.js";
+
+/** A message in OpenAI's form. Its calls have Runnel's ids, which their spans have too. */
+export interface ChatMessage {
+  role: "system" | "user" | "assistant" | "tool";
+  content: string;
+  reasoning_content?: string;
+  tool_calls?: { id: string; type: "function"; function: { name: string; arguments: string } }[];
+  tool_call_id?: string;
+}
+
+export function replyMessage(runId: string, { text, reasoning, toolCalls }: Reply): ChatMessage {
+  const message: ChatMessage = { role: "assistant", content: text };
+  if (reasoning) message.reasoning_content = reasoning;
+  if (toolCalls.length > 0) {
+    message.tool_calls = toolCalls.map(({ call, name, argumentsJson }) => ({
+      id: callId(runId, call),
+      type: "function",
+      function: { name, arguments: argumentsJson },
+    }));
+  }
+  return message;
+}
+
+export function chatMessage(runId: string, entry: Entry): ChatMessage {
+  if (entry.role === "user") return { role: "user", content: textOf(entry.content) };
+  if (entry.role === "assistant") return replyMessage(runId, { ...entry.reply, reasoning: "" });
+  const { call, result, notice } = entry.result;
+  const content = notice ? `${textOf(result)}\n\n${notice}` : textOf(result);
+  return { role: "tool", content, tool_call_id: callId(runId, call) };
+}
+
+export const functionOf = ({ name, description, inputSchemaJson }: ToolDefinition): Record<string, Json> =>
+  definedIn({ name, description, parameters: inputSchemaJson ? parseJson(inputSchemaJson) : undefined });
+
+/** Arguments that the model broke stay as its text. */
+export function valueOrText(content: Content): Json {
+  try {
+    return valueOf(content);
+  } catch {
+    return content.json;
+  }
+}
+
+export const argumentsOf = (json: string): Json => valueOrText({ text: "", json: json || "{}" });
