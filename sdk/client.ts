@@ -1,11 +1,12 @@
 import assert from "node:assert";
 import { LRUCache } from "lru-cache";
 import { InvalidArgument, RunWaiting, SpecValidationError, VersionNotFound } from "../core/errors.js";
-import { stringifyJson, type Json } from "../core/json.js";
+import { parseJson, stringifyJson, type Json } from "../core/json.js";
 import { MIB } from "../core/limits.js";
 import type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
 import { plain } from "../core/views/plain.js";
 import * as api from "../gen/runnel/v1/runnel.js";
+import { underActiveSpan } from "./active-trace.js";
 import type { WatchEvent } from "./live-text.js";
 import { runRecordOf, type RunRecord } from "./records.js";
 import { contentFrom, contextFrom, filterFrom, OPTIONS } from "./requests.js";
@@ -70,7 +71,8 @@ export class Client implements AsyncDisposable {
     const name = typeof version === "string" ? version : (version as Partial<sdk.Version> | undefined)?.hash;
     if (typeof name !== "string")
       throw new InvalidArgument("`dispatch` takes what `publish` gave, a hash or an alias.");
-    const request = { ...admission, scope: t.scopeOf(options), version: name, input: contentFrom("The input", input) };
+    const asked = { ...admission, scope: t.scopeOf(options), version: name, input: contentFrom("The input", input) };
+    const request = await underActiveSpan(asked);
     const { runId, created } = await t.call(options, (call) => t.gateway.dispatch(request, call));
     return { runId, created: created || options.idempotencyKey === undefined };
   }
@@ -98,6 +100,7 @@ export class Client implements AsyncDisposable {
   async #ask(dispatch: api.DispatchRequest, { scope, signal }: sdk.CallOptions): Promise<sdk.RunAnswer> {
     const t = this.#transport;
     const options = { scope, signal };
+    dispatch = await underActiveSpan(dispatch);
     for (;;) {
       try {
         const response = await t.gateway.ask({ dispatch, spec: "" }, t.contextOf(options));
@@ -221,6 +224,14 @@ export class Client implements AsyncDisposable {
       t.gateway.report({ ...this.#run(runId, options), childDepth }, call),
     );
     return plain(present((await t.whole(api.ReportResponse, response, options)).report));
+  }
+
+  /** The Run and all below it so far, as a tree of LangChain's `AgentRun`. */
+  async trace(runId: string, options: sdk.CallOptions = {}): Promise<sdk.AgentRun> {
+    const t = this.#transport;
+    OPTIONS.none(options);
+    const response = await t.call(options, (call) => t.gateway.trace(this.#run(runId, options), call));
+    return parseJson((await t.whole(api.TraceResponse, response, options)).traceJson) as unknown as sdk.AgentRun;
   }
 
   /** The raw log so far. */

@@ -9,6 +9,7 @@ export { openaiCompatible } from "../services/executor/models/openai-compatible.
 export type { CallCheck, Policy, Ruling, RunCheck, Verdict } from "../services/executor/policy.js";
 export { ToolRegistry } from "../services/executor/tools/registry.js";
 export { tool, type Tool, type ToolContext, type ToolOptions } from "../services/executor/tools/tool.js";
+export { openTelemetry, type OpenTelemetryOptions } from "../services/projections/export/open-telemetry.js";
 export { agent, type AgentBuilder } from "./agent.js";
 export type { Client, SpecInput } from "./client.js";
 export { connect, type ConnectOptions } from "./connect.js";

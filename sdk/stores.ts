@@ -16,6 +16,8 @@ export interface OpenStore {
   key: string;
   log: LogService;
   scheduler: SchedulerService;
+  /** Unset if the log is another process's. */
+  storage?: Storage;
   patienceMs: number;
   close(): Promise<void> | void;
 }
@@ -70,6 +72,7 @@ function ownStore(openParts: (logger: Logger) => Promise<Parts>): Store {
         key,
         log,
         scheduler,
+        storage,
         patienceMs: 15_000,
         close: () => backend.close().finally(close),
       };

@@ -5,6 +5,10 @@ import type * as record from "../gen/runnel/v1/record.js";
 import type * as api from "../gen/runnel/v1/runnel.js";
 import type * as view from "../gen/runnel/v1/view.js";
 
+export type { AgentAction, AgentRun, AgentRunEvent } from "../core/trace/agent-run.js";
+export type { TelemetrySpan } from "../core/trace/gen-ai.js";
+export type { LangSmithOptions, Telemetry } from "../services/projections/export/options.js";
+
 export interface Scope {
   /** A tenant key fixes it, and a session has a default. */
   tenant?: string;
@@ -32,7 +36,7 @@ export interface AskOptions extends CallOptions {
   continues?: string;
   /** From -100 to 100. Among one tenant's queued Runs higher goes first, so give a batch less than 0. */
   priority?: number;
-  /** The W3C trace context that the Run's spans go under. */
+  /** The W3C trace context that the Run's spans go under. Unless set, that of OpenTelemetry's active span. */
   traceparent?: string;
   tracestate?: string;
 }

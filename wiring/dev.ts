@@ -8,6 +8,7 @@ import { folderError } from "../platform/servers/folder-lock.js";
 import { newKeySecret } from "../services/gateway/keys.js";
 import { startBackend } from "./backend.js";
 import { prepareExecutor, type RuntimeOptions } from "./executor.js";
+import { exportOptionsIn, prepareExports } from "./exports.js";
 import { openLocalDatabase, openLocalStorage } from "./local.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway } from "./remote.js";
@@ -52,6 +53,7 @@ export async function dev({
   options,
 }: DevOptions): Promise<Running & { key: string }> {
   const startExecutor = prepareExecutor(models, options);
+  const startExports = prepareExports(exportOptionsIn(settings));
   const { NATS_URL, DATABASE_URL } = settings;
   let rootKey = "";
   const running = await Lifetime.of(async (lifetime) => {
@@ -61,6 +63,7 @@ export async function dev({
     const storage = NATS_URL
       ? lifetime.add(await openStorageAt(NATS_URL, settings, logger))
       : lifetime.add(await openLocalStorage(dataDir, logger)).storage;
+    lifetime.add(await startExports(storage, logger));
 
     const openDatabase = async () => (DATABASE_URL ? openPostgres(DATABASE_URL, logger) : openLocalDatabase(dataDir));
     const leaseMs = Math.round(settings.RUNNEL_LEASE_SECONDS * 1000);

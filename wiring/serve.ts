@@ -13,6 +13,7 @@ import { Projections } from "../services/projections/service.js";
 import { Scheduler } from "../services/scheduler/service.js";
 import { loadConfig } from "./config-file.js";
 import { prepareExecutor } from "./executor.js";
+import { exportOptionsIn, prepareExports } from "./exports.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway, addLog, logAt } from "./remote.js";
 import { PORTS, required, type ServiceName, type Settings } from "./settings.js";
@@ -83,7 +84,10 @@ export function serve(name: ServiceName, settings: Settings, logger: Logger): Pr
       case "projections": {
         const url = required(settings, "DATABASE_URL", name);
         const openDatabase = () => Promise.resolve(openPostgres(url, logger));
-        const projections = lifetime.add(new Projections({ storage: await openStorage(), logger, openDatabase }));
+        const startExports = prepareExports(exportOptionsIn(settings));
+        const storage = await openStorage();
+        lifetime.add(await startExports(storage, logger));
+        const projections = lifetime.add(new Projections({ storage, logger, openDatabase }));
         projections.start();
         server.add(ProjectionsServiceDefinition, projections, guard);
       }

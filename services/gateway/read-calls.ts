@@ -19,6 +19,7 @@ import type { GatewayService } from "../../platform/rpc/services.js";
 import type { Grant } from "./access.js";
 import { fitsInReply, PAGE_BYTES, pagesOf, recordsAfter } from "./paging.js";
 import { authorizeRun, type Parts } from "./parts.js";
+import { readTrace } from "./read-trace.js";
 import { labels, limitOf, name, seqOf } from "./requests.js";
 import { ownStatus, readEach, readReport, readStatus } from "./tree.js";
 
@@ -68,6 +69,11 @@ function views(parts: Parts): Pick<GatewayService, View> {
     async report(request, context) {
       const { target } = await authorizeRun(parts, context, "read", request);
       return { report: await readReport(log, target, request.childDepth), overflow: undefined };
+    },
+
+    async trace(request, context) {
+      const { target } = await authorizeRun(parts, context, "read", request);
+      return { traceJson: await readTrace(log, target), overflow: undefined };
     },
 
     async usage(request, context) {
@@ -146,6 +152,7 @@ export function readCalls(parts: Parts): Pick<GatewayService, View | "state" | "
     report: fitted("report"),
     list: fitted("list"),
     usage: fitted("usage"),
+    trace: fitted("trace"),
 
     async state(request, context) {
       return log.state((await authorizeRun(parts, context, "read", request)).target);
