@@ -13,7 +13,8 @@ const MAY_IMPORT = {
   sdk: ["gen", "core", "platform", "services", "wiring"],
   cli: ["gen", "core", "platform", "services", "wiring", "sdk"],
 };
-const PURE_PACKAGE = /^(node:assert|node:crypto|zod|yaml|lossless-json|ajv|@bufbuild\/protobuf)(\/|$)/;
+const PURE_PACKAGE =
+  /^(node:assert|node:crypto|zod|yaml|lossless-json|ajv|ajv-formats|re2js|@bufbuild\/protobuf)(\/|$)/;
 const NATS_PACKAGE = /^(nats|@nats-io)(\/|$)/;
 const NATS_HOME = "platform/storage/jetstream";
 

@@ -1,11 +1,19 @@
 import type { z } from "zod";
 import { SpecValidationError, type Problem } from "../errors.js";
+import { at } from "./wording.js";
 
 /** The message is for reading; `problems` holds them all. */
 const PROBLEMS_IN_MESSAGE_MAX = 20;
-const KEY_CHARS_MAX = 80;
+/** A problem can take a thousand times the memory of the text that caused it. */
+export const PROBLEMS_MAX = 5000;
 
-const TYPE_WORDS: Partial<Record<string, string>> = { string: "text", array: "a list", object: "an object" };
+const TYPE_WORDS: Partial<Record<string, string>> = {
+  string: "text",
+  array: "a list",
+  tuple: "a list",
+  object: "an object",
+  record: "an object",
+};
 
 export function invalidSpec(problems: Problem[]): SpecValidationError {
   const lines = problems.slice(0, PROBLEMS_IN_MESSAGE_MAX).map(({ path, message }) => {
@@ -16,6 +24,42 @@ export function invalidSpec(problems: Problem[]): SpecValidationError {
   return new SpecValidationError(["The Spec is not valid:", ...lines].join(separator), { problems });
 }
 
+/** Gathers what is wrong with one Spec. */
+export class Problems {
+  readonly #found = new Map<string, Problem>();
+  /** Paths whose content is malformed. Whatever else is found there follows from that. */
+  readonly #malformed = new Set<string>();
+  #count = 0;
+
+  get list(): Problem[] {
+    return [...this.#found.values()];
+  }
+
+  add(path: string, message: string): void {
+    if (++this.#count > PROBLEMS_MAX)
+      throw invalidSpec([...this.list, { path: "", message: "there are more problems than can be listed" }]);
+    if (!this.#malformed.has(path)) this.#found.set(`${path} ${message}`, { path, message });
+  }
+
+  addMalformed(path: string, message: string): void {
+    this.add(path, message);
+    this.#malformed.add(path);
+  }
+
+  addIssues(issues: readonly z.core.$ZodIssue[], parent = ""): void {
+    for (const issue of issues) {
+      const path = at(parent, ...issue.path);
+      // The form that has the value's type is the one that was meant.
+      const meant = issue.code === "invalid_union" && issue.errors.find((form) => !form.some(isOfOtherType));
+      if (meant) this.addIssues(meant, path);
+      else if (issue.code !== "unrecognized_keys") this.addMalformed(path, issue.message);
+      else for (const key of issue.keys) this.addMalformed(at(path, key), "is not a known key");
+    }
+  }
+}
+
+const isOfOtherType = ({ code, path }: z.core.$ZodIssue): boolean => code === "invalid_type" && path.length === 0;
+
 /** Words for a value of the wrong type, where the schema has none of its own. */
 export function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code !== "invalid_type") return undefined;
@@ -24,29 +68,4 @@ export function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === null || issue.input === undefined) return `must be ${expected}, but is empty`;
   const found = Array.isArray(issue.input) ? "array" : typeof issue.input;
   return `must be ${expected}, but is ${TYPE_WORDS[found] ?? `a ${found}`}`;
-}
-
-export function problemsOf(issues: readonly z.core.$ZodIssue[], parent: readonly PropertyKey[] = []): Problem[] {
-  return issues.flatMap((issue) => {
-    const path = [...parent, ...issue.path];
-    if (issue.code === "unrecognized_keys") {
-      return issue.keys.map((key) => ({ path: formatPath([...path, key]), message: "is not a known key" }));
-    }
-    if (issue.code === "invalid_union") {
-      // The form that has the value's type is the one that was meant.
-      const meant = issue.errors.find((form) => !form.some((it) => it.code === "invalid_type" && it.path.length === 0));
-      if (meant) return problemsOf(meant, path);
-    }
-    return [{ path: formatPath(path), message: issue.message }];
-  });
-}
-
-function formatPath(path: readonly PropertyKey[]): string {
-  const parts = path.map((key, depth) => {
-    if (typeof key !== "string") return `[${String(key)}]`;
-    if (key.length > KEY_CHARS_MAX) return `[${JSON.stringify(`${key.slice(0, KEY_CHARS_MAX)}…`)}]`;
-    if (!/^[A-Za-z_$][\w$-]*$/.test(key)) return `[${JSON.stringify(key)}]`;
-    return depth === 0 ? key : `.${key}`;
-  });
-  return parts.join("");
 }

@@ -1,123 +1,206 @@
 import { z } from "zod";
-import type { DEFAULT_LIMITS } from "../limits.js";
-import type { ModelSettings } from "../model.js";
-import { EFFECT_SELECTORS } from "./approval.js";
+import { FOREACH_CONCURRENCY_MAX } from "../limits.js";
+import { bounded } from "./bounded.js";
+import {
+  DAY_SECONDS,
+  WAIT_SECONDS_MAX,
+  integer,
+  limits,
+  listOf,
+  model,
+  name,
+  number,
+  selector,
+  toolName,
+} from "./fields.js";
+import { isFields } from "./loose.js";
+import type { Condition, JsonSchema, Step, Value } from "./types.js";
 
-/** The names that every provider accepts. */
-export const TOOL_NAME = /^[A-Za-z][A-Za-z0-9_-]{0,63}$/;
-
-/** Tools that the runtime itself serves to a Spec that lists them. */
-export const BUILTIN_TOOL_NAMES = ["ask_question", "wait_for_event", "sleep"] as const;
-
-const DAY_SECONDS = 24 * 60 * 60;
-/** For times that one process counts down: a Node timer holds under 25 days. */
-const TIMER_SECONDS_MAX = 24 * DAY_SECONDS;
-const WAIT_SECONDS_MAX = 3650 * DAY_SECONDS;
-
-const text = z.string().refine((value) => value.isWellFormed(), "holds half of a surrogate pair");
-
-const name = text
-  .max(256, "must be at most 256 characters")
-  .regex(/\S/, "must not be blank")
-  // eslint-disable-next-line no-control-regex -- other languages' JSON Schema validators do not know \p{Cc}
-  .regex(/^[^\x00-\x1f\x7f-\x9f]*$/, "must not hold control characters");
-
-function number(min: number, max: number) {
-  const error = `must be a number from ${min} to ${max}`;
-  return z.number({ error }).min(min, { error }).max(max, { error });
+interface NamedSpec {
+  name: string;
+  description?: string;
+  approvalSelectors?: string[];
+  limits?: z.input<typeof limits>;
 }
 
-function integer(min: number, max: number) {
-  const error = `must be a whole number from ${min} to ${max}`;
-  return z.int({ error, abort: true }).min(min, { error }).max(max, { error });
+/** An agent as people write it. */
+export interface AgentSpec extends NamedSpec {
+  kind?: "agent";
+  instructions?: string;
+  model: z.input<typeof model>;
+  tools?: (string | WorkflowSpec)[];
+  subagents?: AgentSpec[];
+  outputSchema?: JsonSchema;
 }
 
-const settings = z
-  .strictObject({
-    temperature: number(0, 2),
-    topP: number(0, 1),
-    maxOutputTokens: integer(1, 100_000_000),
-    stop: z.array(text.min(1, "must not be empty")),
-    seed: integer(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
-    reasoningEffort: name,
-  } satisfies Record<keyof ModelSettings, z.ZodType>)
-  .partial();
+/** A workflow as people write it. */
+export interface WorkflowSpec extends NamedSpec {
+  kind: "workflow";
+  inputSchema?: JsonSchema;
+  steps: StepSpec[];
+  output?: Value;
+}
 
-const limits = z
-  .strictObject({
-    maxTurns: integer(1, 1_000_000),
-    maxRunningSeconds: number(0.001, TIMER_SECONDS_MAX),
-    maxQueueSeconds: number(0.001, WAIT_SECONDS_MAX),
-    maxWaitSeconds: number(0.001, WAIT_SECONDS_MAX),
-    maxHistoryRecords: integer(0, 1_000_000),
-    maxModelRetries: integer(0, 100),
-    retryBackoffSeconds: number(0, DAY_SECONDS),
-    modelIdleSeconds: number(0.001, TIMER_SECONDS_MAX),
-    maxRateLimitRetries: integer(0, 1000),
-    maxOutputRepairs: integer(0, 20),
-    maxSteps: integer(1, 10_000_000),
-    maxChildren: integer(0, 10_000_000),
-    maxOpenChildren: integer(1, 1000),
-    maxCrashes: integer(1, 1000),
-    stopGraceSeconds: number(0, TIMER_SECONDS_MAX),
-    finishGraceSeconds: number(0, TIMER_SECONDS_MAX),
-  } satisfies Record<keyof typeof DEFAULT_LIMITS, z.ZodType>)
-  .partial();
+export type InnerWorkflowSpec = Omit<WorkflowSpec, "kind"> & { kind?: "workflow" };
 
-const tools = z
-  .array(z.string().regex(TOOL_NAME, "must be a letter followed by up to 63 letters, digits, _ or -"))
-  .superRefine(
-    (names, context) => {
-      const seen = new Set<unknown>();
-      names.forEach((tool, index) => {
-        if (typeof tool === "string" && seen.has(tool)) {
-          context.addIssue({ code: "custom", path: [index], message: "is already in the list" });
-        }
-        seen.add(tool);
-      });
-    },
-    { when: ({ value }) => Array.isArray(value) },
-  )
-  .meta({ uniqueItems: true });
+type Respelt<Kind, Fields> = Omit<Extract<Step, { kind: Kind }>, keyof Fields> & Fields;
 
-const selector = z
+export type StepSpec =
+  | Extract<Step, { kind: "tool" | "map" | "sleep" | "wait" | "human" }>
+  | Respelt<"agent", { agent: AgentSpec }>
+  | Respelt<"workflow", { workflow: InnerWorkflowSpec }>
+  | Respelt<"parallel", { branches: Record<string, StepSpec[]> }>
+  | Respelt<"branch", { cases: { when: Condition; steps: StepSpec[] }[]; otherwise?: StepSpec[] }>
+  | Respelt<"foreach", { steps: StepSpec[] }>
+  | Respelt<"loop", { steps: StepSpec[] }>;
+
+const form = (properties: JsonSchema, required: string) => ({
+  type: "object",
+  properties,
+  required: [required],
+  additionalProperties: false,
+});
+const VALUE = { $ref: "#/$defs/RunnelValue" };
+
+/** What a Value holds is checked along with its paths, which takes the Steps around it. */
+const value = z
+  .unknown()
+  .refine((given) => given !== undefined, "is required")
+  .meta({
+    id: "RunnelValue",
+    description: "JSON, in which { $ref, default }, { $text } and { $literal } stand for something else.",
+    anyOf: [
+      ...["null", "boolean", "number", "string"].map((type) => ({ type })),
+      { type: "array", items: VALUE },
+      { type: "object", propertyNames: { pattern: "^(?:[^$]|$)" }, additionalProperties: VALUE },
+      form({ $ref: { type: "string" }, default: VALUE }, "$ref"),
+      form({ $text: { type: "string" } }, "$text"),
+      form({ $literal: {} }, "$literal"),
+    ],
+  }) as z.ZodType<Value>;
+
+const jsonSchema = z.record(z.string(), z.unknown());
+const pair = z.tuple([value, value], "must be a list of two values");
+const NOT_EMPTY = "must not be empty";
+
+const innerCondition = z.lazy(() => condition);
+const conditions = listOf(innerCondition).min(1, NOT_EMPTY);
+const TESTS = { is: value, exists: z.string(), equals: pair, greaterThan: pair, lessThan: pair };
+const CONDITIONS = { ...TESTS, not: innerCondition, all: conditions, any: conditions };
+const CONDITION_RULE = `must be an object with exactly one of ${Object.keys(CONDITIONS).join(", ")}`;
+
+const condition: z.ZodType<Condition> = z
+  .strictObject(CONDITIONS, { error: ({ input }) => (input === undefined ? undefined : CONDITION_RULE) })
+  .partial()
+  .refine((given) => Object.keys(given).length === 1, {
+    error: CONDITION_RULE,
+    when: ({ issues }) => issues.length === 0,
+  })
+  .meta({ id: "RunnelCondition", minProperties: 1, maxProperties: 1 }) as z.ZodType<Condition>;
+
+const ID_RULE = "must be a letter or _ followed by up to 63 letters, digits, _ or -";
+const stepId = z.string().regex(/^[A-Za-z_][\w-]{0,63}$/, ID_RULE);
+
+const ROOTS = ["input", "steps", "errors", "index", "previous"];
+const itemName = z
   .string()
-  .regex(
-    new RegExp(`^(?:${EFFECT_SELECTORS.join("|")})$|${TOOL_NAME.source}`),
-    `must be ${EFFECT_SELECTORS.join(", ")} or a tool's name`,
-  );
+  .regex(/^[A-Za-z_]\w{0,63}$/, "must be a letter or _ followed by up to 63 letters, digits or _")
+  .refine((given) => !ROOTS.includes(given), `must not be one of ${ROOTS.join(", ")}`)
+  .meta({ not: { enum: ROOTS } });
 
-export const specSchema = z
+const oneOf = <const Word extends string>(...words: Word[]) => z.enum(words, `must be one of ${words.join(", ")}`);
+
+const stepOf = <Kind extends string, Shape extends z.ZodRawShape>(kind: Kind, shape: Shape) =>
+  z.strictObject({
+    id: stepId,
+    kind: z.literal(kind),
+    ...shape,
+    when: condition.optional(),
+    retry: z.strictObject({ times: integer(0, 1000), backoffSeconds: number(0, DAY_SECONDS).optional() }).optional(),
+    timeoutSeconds: number(0.001, WAIT_SECONDS_MAX).optional(),
+    onFailure: oneOf("fail", "continue").optional(),
+  });
+
+const steps: z.ZodType<StepSpec[]> = z
+  .lazy(() => {
+    const branches = z
+      .record(stepId, steps, { error: ({ code }) => (code === "invalid_key" ? ID_RULE : undefined) })
+      .refine((given) => Object.keys(given).length > 0, NOT_EMPTY)
+      .meta({ minProperties: 1 });
+    const cases = listOf(z.strictObject({ when: condition, steps })).min(1, NOT_EMPTY);
+    const kinds = [
+      stepOf("tool", { tool: toolName, input: value.optional() }),
+      stepOf("agent", { agent: agentSchema, input: value }),
+      stepOf("workflow", { workflow: workflowFields.partial({ kind: true }), input: value.optional() }),
+      stepOf("parallel", { branches: bounded(branches) }),
+      stepOf("branch", { cases, otherwise: steps.optional() }),
+      stepOf("foreach", {
+        items: value,
+        as: itemName.optional(),
+        concurrency: integer(1, FOREACH_CONCURRENCY_MAX).optional(),
+        onItemFailure: oneOf("fail", "skip", "record").optional(),
+        steps,
+      }),
+      stepOf("loop", {
+        steps,
+        until: condition,
+        initial: value.optional(),
+        maxIterations: integer(1, 1_000_000).optional(),
+      }),
+      stepOf("map", { value }),
+      stepOf("sleep", { seconds: value }),
+      stepOf("wait", { event: value }),
+      stepOf("human", { question: value }),
+    ] as const;
+    const rule = `must be one of ${kinds.map(({ shape }) => shape.kind.value).join(", ")}`;
+    const step = z.discriminatedUnion("kind", kinds, { error: ({ input }) => (isFields(input) ? rule : undefined) });
+    return listOf(step).min(1, NOT_EMPTY);
+  })
+  .meta({ id: "RunnelSteps" });
+
+const selectors = listOf(selector)
+  .optional()
+  .describe("Calls that need approval, here and below, besides destructive ones.");
+
+/** For a runtime's own selectors. */
+export const selectorsSchema = z.array(selector).optional();
+
+const workflowFields = z.strictObject({
+  kind: z.literal("workflow", {
+    error: ({ input }) =>
+      input === undefined ? 'is required: a Spec with steps needs kind: "workflow"' : 'must be "workflow"',
+  }),
+  name,
+  description: z.string().optional().describe("What the workflow is for."),
+  inputSchema: jsonSchema.optional().describe("The JSON Schema that the input must fit."),
+  steps,
+  output: value.optional(),
+  approvalSelectors: selectors,
+  limits: limits.optional(),
+});
+
+export const workflowSchema: z.ZodType<WorkflowSpec> = workflowFields.meta({ id: "RunnelWorkflow" });
+
+export const agentSchema: z.ZodType<AgentSpec> = z
   .strictObject({
     kind: z.literal("agent", 'must be "agent"').optional(),
     name,
-    description: text.optional().describe("What the agent is for."),
-    instructions: text.optional().describe("The system prompt."),
-    model: z
-      .union([name, z.strictObject({ name, settings: settings.optional() })], {
-        error: ({ input }) => (input === undefined ? "is required" : "must be a model's name, or { name, settings }"),
-      })
-      .describe("The model's name, alone or with settings."),
-    tools: tools.optional().describe("The tools that the model may call, by name."),
-    approvalSelectors: z.array(selector).optional().describe("Calls that need approval, besides destructive ones."),
+    description: z.string().optional().describe("What the agent is for."),
+    instructions: z.string().optional().describe("The system prompt."),
+    model,
+    tools: listOf(z.union([toolName, workflowSchema], "must be a tool's name or a workflow"))
+      .meta({ uniqueItems: true })
+      .optional()
+      .describe("What the model may call: tools by name, and workflows."),
+    subagents: listOf(z.lazy(() => agentSchema))
+      .optional()
+      .describe("Agents that the model may hand a task to."),
+    outputSchema: jsonSchema.optional().describe("The JSON Schema that the answer must fit."),
+    approvalSelectors: selectors,
     limits: limits.optional(),
   })
-  .meta({ title: "Runnel Spec" });
-
-/** A Spec as people write it. */
-export type AgentSpec = z.input<typeof specSchema>;
-
-/** A Spec in its one spelling: the long form of `model`, sorted selectors, and no field that is unset or empty. */
-export interface Spec {
-  name: string;
-  description?: string;
-  instructions?: string;
-  model: { name: string; settings?: ModelSettings };
-  tools?: string[];
-  approvalSelectors?: string[];
-  limits?: Partial<typeof DEFAULT_LIMITS>;
-}
+  .meta({ id: "RunnelAgent" });
 
 export function specJsonSchema(): Record<string, unknown> {
-  return z.toJSONSchema(specSchema, { io: "input" });
+  return z.toJSONSchema(z.union([agentSchema, workflowSchema]).meta({ title: "Runnel Spec" }), { io: "input" });
 }

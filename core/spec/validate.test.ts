@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { SpecValidationError } from "../errors.js";
 import { needsApproval } from "./approval.js";
-import { BUILTIN_TOOL_NAMES } from "./schema.js";
+import { BUILTIN_TOOL_NAMES } from "./names.js";
 import { validateSpec } from "./validate.js";
 
 const base = { name: "support", model: "fake" };
@@ -22,7 +22,7 @@ const paths = (fields, context) => problems(fields, context).map(({ path }) => p
 test("problems of structure and of context come together", () => {
   const fields = { extra: 1, tools: [7, "lookup"], approvalSelectors: ["refund"] };
   expect(problems(fields, { tools: ["find"], models: ["small", "large"] })).toEqual([
-    { path: "tools[0]", message: "must be text, but is a number" },
+    { path: "tools[0]", message: "must be a tool's name or a workflow" },
     { path: "extra", message: "is not a known key" },
     { path: "model", message: 'there is no model "fake" (models: small, large)' },
     { path: "tools[1]", message: 'there is no tool "lookup" (tools: find, ask_question, wait_for_event, sleep)' },

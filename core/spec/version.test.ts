@@ -3,7 +3,8 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { LimitExceeded, SpecValidationError } from "../errors.js";
 import { DEFAULT_LIMITS, SPEC_BYTES_MAX } from "../limits.js";
-import { TOOL_NAME, specJsonSchema } from "./schema.js";
+import { TOOL_NAME } from "./names.js";
+import { specJsonSchema } from "./schema.js";
 import { parseSpec, versionOf } from "./version.js";
 
 const base = { name: "support", model: "fake" };
@@ -65,7 +66,7 @@ test("what changes a Run changes the hash", () => {
 test("every problem is listed at its own path", () => {
   expect(
     problems({
-      kind: "workflow",
+      kind: "robot",
       name: "a\nb",
       description: null,
       instructions: "\ud83d",
@@ -80,20 +81,20 @@ test("every problem is listed at its own path", () => {
     'kind: must be "agent"',
     "name: must not hold control characters",
     "description: must be text, but is empty",
-    "instructions: holds half of a surrogate pair",
     "model.name: must be text, but is a number",
     "model.settings.topP: must be a number from 0 to 1",
     "model.settings.seed: must be a whole number from -9007199254740991 to 9007199254740991",
     "model.settings.temp: is not a known key",
-    "tools[1]: must be text, but is a number",
+    "tools[1]: must be a tool's name or a workflow",
     "tools[3]: must be a letter followed by up to 63 letters, digits, _ or -",
-    "tools[2]: is already in the list",
     "approvalSelectors[0]: must be @destructive, @write, @all or a tool's name",
     "limits.maxTurns: must be a whole number from 1 to 1000000",
     "limits.maxWaitSeconds: must be a number from 0.001 to 315360000",
     "limits.turns: is not a known key",
     "prompt: is not a known key",
     '["a.b"]: is not a known key',
+    "instructions: holds half of a surrogate pair",
+    "tools[2]: is already in the list",
   ]);
 });
 
@@ -110,7 +111,7 @@ test("input that is no Spec at all says so", () => {
   expect(problems(Buffer.from("name: a"))).toEqual([": bytes must be decoded to text first"]);
   expect(problems("name: a\nname: b")).toEqual([': line 2, column 1: duplicate key "name"']);
   expect(problems('{"name": "a", "model": "m", "__proto__": {}}')).toEqual(["__proto__: is not a known key"]);
-  expect(problems(cycle)).toEqual(["self: is not a known key"]);
+  expect(problems(cycle)).toEqual(["self: holds itself"]);
 });
 
 test("the size limit holds for text, objects and the stored form", () => {
@@ -139,7 +140,7 @@ test("an object, its JSON, its YAML and its canonical form are one Version", () 
       model: fc.oneof(name, fc.record({ name, settings })),
       instructions: fc.string({ unit: "binary" }),
       tools: fc.uniqueArray(name),
-      approvalSelectors: fc.array(fc.oneof(name, fc.constant("@all"))),
+      approvalSelectors: fc.array(fc.constantFrom("@all", "@write", "@destructive")),
       limits: fc.record({ maxTurns: fc.integer({ min: 1, max: 99 }) }, { requiredKeys: [] }),
     },
     { requiredKeys: ["name", "model"] },
@@ -162,12 +163,12 @@ test("a Spec that means U+FFFD can be read back", () => {
 });
 
 test("the JSON Schema is as strict as the parser", () => {
-  const schema = specJsonSchema();
-  expect(schema).toMatchObject({
+  const { RunnelAgent, RunnelLimits } = specJsonSchema().$defs;
+  expect(RunnelAgent).toMatchObject({
     required: ["name", "model"],
     additionalProperties: false,
-    properties: { tools: { uniqueItems: true, items: { pattern: TOOL_NAME.source } } },
+    properties: { tools: { uniqueItems: true, items: { anyOf: [{ pattern: TOOL_NAME.source }, {}] } } },
   });
-  expect(Object.keys(schema.properties.limits.properties)).toEqual(Object.keys(DEFAULT_LIMITS));
-  expect(schema.properties.limits.properties.maxTurns).toEqual({ type: "integer", minimum: 1, maximum: 1_000_000 });
+  expect(Object.keys(RunnelLimits.properties)).toEqual([...Object.keys(DEFAULT_LIMITS), "maxCost"]);
+  expect(RunnelLimits.properties.maxTurns).toEqual({ type: "integer", minimum: 1, maximum: 1_000_000 });
 });
