@@ -1,59 +1,41 @@
+import type { z } from "zod";
 import type { ModelSettings } from "../core/model.js";
-import type { AgentSpec } from "../core/spec/schema.js";
-import { parseSpec } from "../core/spec/version.js";
+import type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
+import type { Agent, JsonSchema, Workflow } from "../core/spec/types.js";
 import type { ToolRegistry } from "../services/executor/tools/registry.js";
 import type { Tool } from "../services/executor/tools/tool.js";
+import { Draft, SpecBuilder, draftOf, entryOf, jsonSchemaOf, type TypeOf } from "./draft.js";
 
-/** Each method gives a new builder, so that one can be the base of several Specs. */
-export class AgentBuilder {
-  readonly #spec: Partial<AgentSpec>;
-  readonly #registry: ToolRegistry | undefined;
+/** A child, built or not. */
+export type AgentLike = AgentSpec | SpecBuilder<Agent, unknown, unknown>;
+export type WorkflowLike = WorkflowSpec | SpecBuilder<Workflow, unknown, unknown>;
 
-  constructor(spec: Partial<AgentSpec>, registry: ToolRegistry | undefined) {
-    this.#spec = spec;
-    this.#registry = registry;
-  }
-
-  description(description: string): AgentBuilder {
-    return this.#with({ description });
-  }
-
+export class AgentBuilder<Output = string> extends SpecBuilder<Agent, unknown, Output> {
   /** The system prompt. */
-  instructions(instructions: string): AgentBuilder {
-    return this.#with({ instructions });
+  instructions(instructions: string): this {
+    return this.next(draftOf(this).with({ instructions }));
   }
 
-  model(name: string, settings?: ModelSettings): AgentBuilder {
-    return this.#with({ model: settings ? { name, settings } : name });
+  model(name: string, settings?: ModelSettings): this {
+    return this.next(draftOf(this).with({ model: settings ? { name, settings } : name }));
   }
 
-  /** Adds tools. The Spec holds only their names; a tool itself goes into the registry, if there is one. */
-  tools(...tools: (Tool | string)[]): AgentBuilder {
-    this.#registry?.register(...tools.filter((tool) => typeof tool !== "string"));
-    return this.#with({ tools: [...(this.#spec.tools ?? []), ...tools.map(nameOf)] });
+  /** Adds tools and workflows. The Spec holds only a tool's name; the tool goes into the registry, if there is one. */
+  tools(...tools: (Tool | string | WorkflowLike)[]): this {
+    return this.next(draftOf(this).adding("tools", tools.map(entryOf), tools));
   }
 
-  /** Adds calls that need approval, besides destructive ones: `@write`, `@all`, or tools. */
-  approvalSelectors(...selectors: (Tool | string)[]): AgentBuilder {
-    return this.#with({ approvalSelectors: [...(this.#spec.approvalSelectors ?? []), ...selectors.map(nameOf)] });
+  /** Adds agents that the model may hand a task to. Their tools must be among this agent's. */
+  subagents(...agents: AgentLike[]): this {
+    return this.next(draftOf(this).adding("subagents", agents.map(entryOf), agents));
   }
 
-  limits(limits: NonNullable<AgentSpec["limits"]>): AgentBuilder {
-    return this.#with({ limits: { ...this.#spec.limits, ...limits } });
-  }
-
-  /** The Spec, as plain JSON. Throws `SpecValidationError` if it is malformed. */
-  build(): AgentSpec {
-    return parseSpec(this.#spec);
-  }
-
-  #with(fields: Partial<AgentSpec>): AgentBuilder {
-    return new AgentBuilder({ ...this.#spec, ...fields }, this.#registry);
+  /** Makes the answer JSON that fits this schema. */
+  outputSchema<Schema extends z.ZodType | JsonSchema>(schema: Schema): AgentBuilder<TypeOf<Schema>> {
+    return this.next(draftOf(this).with({ outputSchema: jsonSchemaOf(schema, "outputSchema") }));
   }
 }
 
-const nameOf = (tool: Tool | string): string => (typeof tool === "string" ? tool : tool.name);
-
 export function agent(name: string, { registry }: { registry?: ToolRegistry } = {}): AgentBuilder {
-  return new AgentBuilder({ name }, registry);
+  return new AgentBuilder(new Draft({ name }, registry));
 }
