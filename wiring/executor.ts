@@ -3,7 +3,7 @@ import { check } from "../core/check.js";
 import { pricesSchema, type Prices } from "../core/cost.js";
 import { ConfigError } from "../core/errors.js";
 import type { ModelClient } from "../core/model.js";
-import { specSchema } from "../core/spec/schema.js";
+import { selectorsSchema } from "../core/spec/schema.js";
 import type { Logger } from "../platform/logger.js";
 import type { LogService, SchedulerService } from "../platform/rpc/services.js";
 import type { Policy } from "../services/executor/policy.js";
@@ -51,7 +51,7 @@ const runtimeSchema = z.strictObject({
     .default({}),
   // A misspelt method would otherwise be a policy that allows everything.
   policy: z.custom<Policy>(isPolicy, "must be an object with a `checkRun` or `checkCall` function").optional(),
-  approvalSelectors: specSchema.shape.approvalSelectors,
+  approvalSelectors: selectorsSchema,
 });
 
 const modelsSchema = z.array(
