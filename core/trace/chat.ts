@@ -38,10 +38,19 @@ export function chatMessage(runId: string, entry: Entry): ChatMessage {
 export const functionOf = ({ name, description, inputSchemaJson }: ToolDefinition): Record<string, Json> =>
   definedIn({ name, description, parameters: inputSchemaJson ? parseJson(inputSchemaJson) : undefined });
 
-/** Arguments that the model broke stay as its text. */
+/** Writers and readers of JSON recurse, and one deep value must not cost the whole trace. */
+const DEPTH_MAX = 100;
+
+const isDeeper = (value: Json, depth: number): boolean =>
+  typeof value === "object" &&
+  value !== null &&
+  (depth === 0 || Object.values(value).some((inner) => isDeeper(inner, depth - 1)));
+
+/** Arguments that the model broke stay as its text, and so does JSON that is nested too deep. */
 export function valueOrText(content: Content): Json {
   try {
-    return valueOf(content);
+    const value = valueOf(content);
+    return isDeeper(value, DEPTH_MAX) ? content.json : value;
   } catch {
     return content.json;
   }

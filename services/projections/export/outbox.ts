@@ -144,9 +144,6 @@ function halves(batch: Batch): Batch[] {
   return [batch.items.slice(0, middle), batch.items.slice(middle)].map((items) => ({ ...batch, items }));
 }
 
-function failureOf(error: unknown): SendFailure {
-  if (error instanceof SendFailure) return error;
-  // Content that is nested too deep to be written as JSON.
-  const unwritable = error instanceof RangeError && error.message.includes("call stack");
-  return new SendFailure(messageOf(error), unwritable ? 400 : 500);
-}
+/** Nothing says whose fault an error of a user's port is, just as with a 500. */
+const failureOf = (error: unknown): SendFailure =>
+  error instanceof SendFailure ? error : new SendFailure(messageOf(error), 500);
