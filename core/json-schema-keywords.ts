@@ -1,4 +1,4 @@
-import { FORMATS, matcherOf, type Matcher } from "./json-schema-patterns.js";
+import { FORMATS, matcherOf, type Matcher, type PatternAllowance } from "./json-schema-patterns.js";
 import { fieldsOf, isFields, type Fields } from "./spec/loose.js";
 import { quoted, suggestion } from "./spec/wording.js";
 import type { Key } from "./workflow/path.js";
@@ -75,7 +75,10 @@ export class SchemaReading {
   readonly copy: Fields;
   readonly #references: { keys: Key[]; reference: string }[] = [];
 
-  constructor(root: Fields) {
+  constructor(
+    root: Fields,
+    private readonly allowance: PatternAllowance,
+  ) {
     const copy = this.#schema(root, [], 0);
     this.copy = fieldsOf(copy);
     if (this.faults.length > 0) return;
@@ -147,7 +150,7 @@ export class SchemaReading {
   }
 
   #pattern(pattern: string, keys: Key[]): void {
-    const matcher = this.matchers.get(pattern) ?? matcherOf(pattern);
+    const matcher = this.matchers.get(pattern) ?? matcherOf(pattern, this.allowance);
     if (isText(matcher)) this.#fault(keys, matcher);
     else this.matchers.set(pattern, matcher);
   }

@@ -2,6 +2,10 @@ import formats from "ajv-formats";
 import { RE2JS } from "re2js";
 import { z } from "zod";
 
+/** A short pattern can compile to a long program, so the schemas of one Spec share a number of instructions. */
+export const patternAllowance = () => ({ left: 200_000 });
+export type PatternAllowance = ReturnType<typeof patternAllowance>;
+
 export interface Matcher {
   test(text: string): boolean;
 }
@@ -31,16 +35,18 @@ const DECIMAL_PATTERNS = new Set(
 const SHORT_DECIMAL = /^[+-]?\d{0,100}(?:\.\d{0,100})?$/;
 
 /** A tenant writes the pattern and a model the text, so matching must take linear time. Gives why not, if it cannot. */
-export function matcherOf(pattern: string): Matcher | string {
+export function matcherOf(pattern: string, allowance: PatternAllowance): Matcher | string {
   const known = ZOD_PATTERNS.get(pattern);
   if (known) return known;
   if (pattern.length > PATTERN_CHARS_MAX) return `must be at most ${PATTERN_CHARS_MAX} characters`;
+  if (allowance.left < 0) return "comes after more patterns, or longer ones, than one Spec may have";
   try {
     if (!pattern.includes(",N}") && DECIMAL_PATTERNS.has(pattern.replace(/,\d{1,3}\}/g, ",N}"))) {
       const decimal = new RegExp(pattern);
       return { test: (text) => SHORT_DECIMAL.test(text) && decimal.test(text) };
     }
     const compiled = RE2JS.compile(RE2JS.translateRegExp(pattern));
+    allowance.left -= compiled.programSize();
     return compiled.programSize() > PROGRAM_SIZE_MAX
       ? "repeats too much; use minLength and maxLength for lengths"
       : compiled;

@@ -2,7 +2,7 @@ import { Ajv2020, type ErrorObject, type ValidateFunction } from "ajv/dist/2020.
 import { messageOf } from "./check.js";
 import { InvalidArgument } from "./errors.js";
 import { SchemaReading, WORK_KEYWORD, type SchemaFault } from "./json-schema-keywords.js";
-import { FORMATS } from "./json-schema-patterns.js";
+import { FORMATS, patternAllowance } from "./json-schema-patterns.js";
 import { canonical } from "./spec/canonical.js";
 import type { JsonSchema } from "./spec/types.js";
 import { at } from "./spec/wording.js";
@@ -125,11 +125,11 @@ function describe({ instancePath, message, params }: ErrorObject): string {
 
 const compiled = new WeakMap<JsonSchema, Validator>();
 
-function validatorOrFaults(schema: JsonSchema): Validator | SchemaFault[] {
+function validatorOrFaults(schema: JsonSchema, allowance = patternAllowance()): Validator | SchemaFault[] {
   const known = compiled.get(schema);
   if (known) return known;
   try {
-    const reading = new SchemaReading(schema);
+    const reading = new SchemaReading(schema, allowance);
     if (reading.faults.length > 0) return reading.faults;
     const validator = validatorOf(reading);
     if (validator("null") === TOO_DEEP) return [{ keys: [], message: "refers to itself without end" }];
@@ -143,8 +143,8 @@ function validatorOrFaults(schema: JsonSchema): Validator | SchemaFault[] {
 }
 
 /** What keeps a schema from compiling: it is malformed, has an unknown keyword or refers to anything outside itself. */
-export function faultsOfSchema(schema: JsonSchema): SchemaFault[] {
-  const result = validatorOrFaults(schema);
+export function faultsOfSchema(schema: JsonSchema, allowance = patternAllowance()): SchemaFault[] {
+  const result = validatorOrFaults(schema, allowance);
   return Array.isArray(result) ? result : [];
 }
 

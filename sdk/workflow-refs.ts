@@ -1,9 +1,9 @@
 import { InvalidArgument } from "../core/errors.js";
 import { isFields } from "../core/spec/loose.js";
-import { SPEC_NESTING_MAX } from "../core/spec/plain.js";
+import { SPEC_NESTING_MAX, isPlain } from "../core/spec/plain.js";
 import type { Condition, Value } from "../core/spec/types.js";
 import { splitText } from "../core/workflow/path.js";
-import type { Computed, Expression, Resolved, Test } from "./workflow-types.js";
+import type { Computed, Expression, Ref, Resolved, Test } from "./workflow-types.js";
 
 /** What each reference is written as. */
 const written = new WeakMap<object, Record<string, Value>>();
@@ -43,9 +43,7 @@ const called = (given: unknown): unknown =>
 function valueOf(given: unknown, holders: unknown[] = []): Value {
   const known = writtenOf(given);
   if (known) return known;
-  const isPlain =
-    Array.isArray(given) || (isFields(given) && Object.prototype.toString.call(given) === "[object Object]");
-  if (!isPlain || holders.includes(given) || holders.length > SPEC_NESTING_MAX) return given as Value;
+  if (!isPlain(given) || holders.includes(given) || holders.length > SPEC_NESTING_MAX) return given as Value;
   const within = [...holders, given];
   if (Array.isArray(given)) return given.map((item) => valueOf(item, within));
   return Object.fromEntries(Object.entries(given).map(([key, item]) => [key, valueOf(item, within)]));
@@ -134,6 +132,9 @@ export const expr = {
   ): Computed<unknown extends Resolved<R> ? never : NonNullable<Resolved<R>> | Resolved<Fallback>> {
     return standIn({ $ref: pathOf(ref, "expr.orElse"), default: valueOf(fallback) }, "expr.orElse(…)");
   },
+
+  /** Tells the compiler what a reference stands for, such as a person's answer. Nothing checks it. */
+  typed: <T>(ref: Computed<unknown>): Ref<T> => ref as Ref<T>,
 
   /** JSON that is left as it is, even if it has keys that start with `$`. */
   literal: <T>(json: T): Computed<T> => standIn({ $literal: json as Value }, "expr.literal(…)"),

@@ -7,7 +7,7 @@ export interface Computed<T> {
   readonly [TYPE]: T;
 }
 
-/** A reference to a value of no known type. It fits anywhere, and `as Ref<T>` gives it a type. */
+/** A reference to a value of no known type. It fits anywhere, and `expr.typed` gives it a type. */
 export interface AnyRef extends Computed<never> {
   readonly [key: string]: AnyRef;
 }
@@ -43,8 +43,11 @@ type Spelt<T> = T extends readonly (infer Item)[]
     ? { readonly [Key in keyof T]: Expression<T[Key]> } & { readonly [TYPE]?: never }
     : T;
 
+/** Unlike `unknown`, it leaves a callback beside it in a union its parameter's type. */
+type Anything = NonNullable<unknown> | null;
+
 /** JSON that comes to a `T`, with references anywhere in it. */
-export type Expression<T> = unknown extends T ? unknown : Computed<T> | Spelt<T>;
+export type Expression<T> = unknown extends T ? Anything : Computed<T> | Spelt<T>;
 
 /** The type that an expression comes to. */
 export type Resolved<E> = unknown extends E
@@ -57,14 +60,28 @@ export type Resolved<E> = unknown extends E
       ? { -readonly [Key in keyof E]: Resolved<E[Key]> }
       : E;
 
-/** The compiler lets a callback return more keys than were asked for, so they are ruled out here. */
-export type Exactly<E, T> = unknown extends T
-  ? unknown
-  : E extends Computed<unknown> | readonly unknown[]
-    ? unknown
-    : E extends object
-      ? { [Key in keyof E]: Key extends KeysOf<T> ? Exactly<E[Key], At<T, Key>> : never }
-      : unknown;
+/** Looks five levels down, as a type may hold itself. Publishing checks the rest. */
+type ExtraKeys<E, T, Depth extends 0[] = []> = unknown extends T
+  ? never
+  : Depth["length"] extends 5
+    ? never
+    : E extends Computed<unknown>
+      ? never
+      : E extends readonly (infer Item)[]
+        ? ExtraKeys<Item, ItemOf<T>, [...Depth, 0]>
+        : E extends object
+          ? {
+              [Key in keyof E]-?: Key extends KeysOf<T> ? ExtraKeys<E[Key], At<T, Key>, [...Depth, 0]> : Key;
+            }[KeysOf<E>]
+          : never;
+
+/** The compiler lets a callback give more keys than were asked for, so they are ruled out here. */
+export type Exactly<G, T> =
+  ExtraKeys<G extends (refs: never) => infer E ? E : G, T> extends infer Key
+    ? [Key] extends [never]
+      ? unknown
+      : { unknownKey: Key }
+    : never;
 
 /** The types of what a path can start with, at one place in a workflow. */
 export interface Reach {
@@ -97,13 +114,18 @@ export interface Failure {
   message: string;
 }
 
-type IfTolerant<Options, T> = "continue" extends At<Options, "onFailure"> ? T : never;
+export type Option = keyof StepOptions<Reach>;
 
-/** A Step's output, given its options. */
-export type Outcome<Output, Options> =
-  Output | IfTolerant<Options, null> | ("when" extends keyof Options ? null : never);
+/** `Set` comes to be the names of the options that were given. */
+export type Options<R, Set extends string> = StepOptions<R> & Record<Set, unknown>;
 
-export type After<R, Id extends string, Output, Options> = R & {
-  steps: Record<Id, Outcome<Output, Options>>;
-  errors: Record<Id, IfTolerant<Options, Failure> | null>;
-};
+/** A Step that may be skipped, or fail and be passed over, may give `null`. */
+export type Outcome<Output, Set> = Output | (Set extends "when" | "onFailure" ? null : never);
+
+export interface Added<Id extends string, Output, Set> {
+  steps: Record<Id, Outcome<Output, Set>>;
+  errors: Record<Id, (Set extends "onFailure" ? Failure : never) | null>;
+}
+
+/** The condition makes the compiler flatten the result, which would otherwise nest once for each Step. */
+export type After<R, Id extends string, Output, Set> = R extends unknown ? R & Added<Id, Output, Set> : never;

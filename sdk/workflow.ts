@@ -26,7 +26,8 @@ import type {
   Reach,
   Refs,
   Resolved,
-  StepOptions,
+  Option,
+  Options,
   Test,
   With,
 } from "./workflow-types.js";
@@ -42,20 +43,17 @@ export type Steps<R extends Reach, Output = unknown> = Pick<WorkflowBuilder<R, O
 type Listed<R = unknown, Output = unknown> = { readonly types?: { reach: R; output: Output } };
 type Body<R extends Reach, Output = unknown> = (steps: Steps<R>) => Listed<unknown, Output>;
 
-type Next<R extends Reach, IsTop, Id extends string, Output, Options> = IsTop extends true
-  ? WorkflowBuilder<After<R, Id, Output, Options>, Outcome<Output, Options>>
-  : Steps<After<R, Id, Output, Options>, Outcome<Output, Options>>;
+type Next<R extends Reach, IsTop, Id extends string, Output, O> = IsTop extends true
+  ? WorkflowBuilder<After<R, Id, Output, O>, Outcome<Output, O>>
+  : Steps<After<R, Id, Output, O>, Outcome<Output, O>>;
 
 /** The input may be left out where `{}` would do. */
-type Call<R, Input, E, Options> =
-  Record<never, never> extends Input
-    ? [input?: Given<R, E & Exactly<E, Input>>, options?: Options]
-    : [input: Given<R, E & Exactly<E, Input>>, options?: Options];
+type Call<R, Input, G, O extends string> =
+  [input: G & NoInfer<Exactly<G, Input>>, options?: Options<R, O>] | (Record<never, never> extends Input ? [] : never);
 
 type Within<R, Roots> = With<R, Roots> extends infer Inner extends Reach ? Inner : never;
 type InLoop<R> = Within<R, { index: number; previous: unknown }>;
 type Foreach = Extract<Step, { kind: "foreach" }>;
-type Loop = Extract<Step, { kind: "loop" }>;
 
 /** Adds cases in order. The first whose condition holds is taken. */
 export interface Cases<R extends Reach, Output = never> {
@@ -88,18 +86,18 @@ export class WorkflowBuilder<R extends Reach = Reach, Output = unknown, IsTop = 
   tool<
     Id extends string,
     T extends Tool | string,
-    const E extends Expression<InputOf<T>>,
-    const O extends StepOptions<R> = object,
-  >(id: Id, tool: T, ...[input, options]: Call<R, InputOf<T>, E, O>): Next<R, IsTop, Id, OutputOf<T>, O> {
+    const G extends Given<R, Expression<InputOf<T>>>,
+    O extends Option = never,
+  >(id: Id, tool: T, ...[input, options]: Call<R, InputOf<T>, G, O>): Next<R, IsTop, Id, OutputOf<T>, O> {
     return this.#step(id, "tool", { tool: entryOf(tool), input: valueFrom(input) }, options, [tool]);
   }
 
   /** Runs an agent as a child. Its output is its text, or what its `outputSchema` says. */
-  agent<Id extends string, A extends AgentLike, const O extends StepOptions<R> = object>(
+  agent<Id extends string, A extends AgentLike, O extends Option = never>(
     id: Id,
     agent: A,
-    input: Given<R, object | string | number | boolean | null>,
-    options?: O,
+    input: Given<R, Expression<unknown>>,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, OutputOf<A>, O> {
     return this.#step(id, "agent", { agent: entryOf(agent), input: valueFrom(input) }, options, [agent]);
   }
@@ -108,17 +106,17 @@ export class WorkflowBuilder<R extends Reach = Reach, Output = unknown, IsTop = 
   workflow<
     Id extends string,
     W extends WorkflowLike,
-    const E extends Expression<InputOf<W>>,
-    const O extends StepOptions<R> = object,
-  >(id: Id, workflow: W, ...[input, options]: Call<R, InputOf<W>, E, O>): Next<R, IsTop, Id, OutputOf<W>, O> {
+    const G extends Given<R, Expression<InputOf<W>>>,
+    O extends Option = never,
+  >(id: Id, workflow: W, ...[input, options]: Call<R, InputOf<W>, G, O>): Next<R, IsTop, Id, OutputOf<W>, O> {
     return this.#step(id, "workflow", { workflow: entryOf(workflow), input: valueFrom(input) }, options, [workflow]);
   }
 
   /** Runs the branches side by side. Its output is an object of theirs. */
-  parallel<Id extends string, B extends Record<string, Body<R>>, const O extends StepOptions<R> = object>(
+  parallel<Id extends string, B extends Record<string, Body<R>>, O extends Option = never>(
     id: Id,
     branches: B,
-    options?: O,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, { [Name in keyof B]: OutputOf<ReturnType<B[Name]>> }, O> {
     const parts: object[] = [];
     const lists = Object.entries(branches).map(([name, body]) => [name, listOf(body, parts)] as const);
@@ -126,10 +124,10 @@ export class WorkflowBuilder<R extends Reach = Reach, Output = unknown, IsTop = 
   }
 
   /** Runs one list of Steps, or none, whose output is then `null`. */
-  branch<Id extends string, Taken, const O extends StepOptions<R> = object>(
+  branch<Id extends string, Taken, O extends Option = never>(
     id: Id,
     choose: (cases: Cases<R>) => { readonly types?: { output: Taken } },
-    options?: O,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, Taken, O> {
     const chosen = choose(new CaseList(new Draft({ cases: [] }, undefined)));
     return this.#step(id, "branch", draftOf(chosen).fields, options, [chosen]);
@@ -141,29 +139,24 @@ export class WorkflowBuilder<R extends Reach = Reach, Output = unknown, IsTop = 
     E extends Expression<readonly unknown[]>,
     Each,
     const As extends string = "item",
-    const O extends StepOptions<R> & Pick<Foreach, "as" | "concurrency" | "onItemFailure"> = object,
+    Rule extends Foreach["onItemFailure"] = "fail",
+    O extends Option | "as" | "concurrency" | "onItemFailure" = never,
   >(
     id: Id,
     items: Given<R, E>,
     body: Body<Within<R, Record<NoInfer<As>, ItemOf<Resolved<E>>> & { index: number }>, Each>,
-    options?: O & { as?: As },
-  ): Next<
-    R,
-    IsTop,
-    Id,
-    (Each | (O extends { onItemFailure: infer Rule } ? (Rule extends "record" ? { error: Failure } : never) : never))[],
-    O
-  > {
+    options?: Options<R, O> & { as?: As; concurrency?: number; onItemFailure?: Rule },
+  ): Next<R, IsTop, Id, (Each | (Rule extends "record" ? { error: Failure } : never))[], O> {
     const parts: object[] = [];
     return this.#step(id, "foreach", { items: valueFrom(items), steps: listOf(body, parts) }, options, parts);
   }
 
   /** Runs the Steps until the condition holds after them. `previous` is `initial`, then the last iteration's output. */
-  loop<Id extends string, Inner, Last, const O extends StepOptions<R> = object>(
+  loop<Id extends string, Inner, Last, O extends Option | "initial" | "maxIterations" = never>(
     id: Id,
     body: (steps: Steps<InLoop<R>>) => Listed<Inner, Last>,
     until: (refs: Refs<Inner>) => Test,
-    options?: O & Pick<Loop, "maxIterations"> & { initial?: Given<R, object | string | number | boolean | null> },
+    options?: Options<R, O> & { maxIterations?: number; initial?: Given<R, Expression<unknown>> },
   ): Next<R, IsTop, Id, Last, O> {
     const parts: object[] = [];
     const fields = { steps: listOf(body, parts), until: conditionFrom(until), initial: valueFrom(options?.initial) };
@@ -171,36 +164,36 @@ export class WorkflowBuilder<R extends Reach = Reach, Output = unknown, IsTop = 
   }
 
   /** Reshapes values. */
-  map<Id extends string, E, const O extends StepOptions<R> = object>(
+  map<Id extends string, E, O extends Option = never>(
     id: Id,
     value: Given<R, E>,
-    options?: O,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, Resolved<E>, O> {
     return this.#step(id, "map", { value: valueFrom(value) }, options);
   }
 
-  sleep<Id extends string, const O extends StepOptions<R> = object>(
+  sleep<Id extends string, O extends Option = never>(
     id: Id,
     seconds: Given<R, Expression<number>>,
-    options?: O,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, null, O> {
     return this.#step(id, "sleep", { seconds: valueFrom(seconds) }, options);
   }
 
   /** Waits for the event with this name. Its output is the event's payload. */
-  wait<Id extends string, const O extends StepOptions<R> = object>(
+  wait<Id extends string, O extends Option = never>(
     id: Id,
     event: Given<R, Expression<string>>,
-    options?: O,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, unknown, O> {
     return this.#step(id, "wait", { event: valueFrom(event) }, options);
   }
 
   /** Asks a person. Its output is the answer. */
-  human<Id extends string, const O extends StepOptions<R> = object>(
+  human<Id extends string, O extends Option = never>(
     id: Id,
     question: Given<R, Expression<string>>,
-    options?: O,
+    options?: Options<R, O>,
   ): Next<R, IsTop, Id, unknown, O> {
     return this.#step(id, "human", { question: valueFrom(question) }, options);
   }

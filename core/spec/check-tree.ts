@@ -1,4 +1,6 @@
+import { patternAllowance } from "../json-schema-patterns.js";
 import { faultsOfSchema } from "../json-schema.js";
+import { stringifyJson } from "../json.js";
 import { DELEGATION_DEPTH_MAX } from "../limits.js";
 import type { Effect } from "./approval.js";
 import { checkApprovals, type Gating, type Use } from "./check-approvals.js";
@@ -49,6 +51,9 @@ class TreeChecker {
   readonly uses: Use[] = [];
   readonly #tools: Map<string, { effect?: Effect; inputSchema?: JsonSchema }> | undefined;
   readonly #inputs = new Map<string, Shape>();
+  /** By their text, as one child is often used in many places. */
+  readonly #soundSchemas = new Map<string, Shape>();
+  readonly #patterns = patternAllowance();
   readonly #models: Set<string> | undefined;
   readonly #priced: Set<string> | undefined;
 
@@ -151,8 +156,11 @@ class TreeChecker {
 
   #schema(schema: unknown, path: string): Shape {
     if (!isFields(schema)) return undefined;
-    const faults = faultsOfSchema(schema);
+    const text = stringifyJson(schema);
+    if (this.#soundSchemas.has(text)) return this.#soundSchemas.get(text);
+    const faults = faultsOfSchema(schema, this.#patterns);
     for (const { keys, message } of faults) this.problems.add(at(path, ...keys), message);
-    return faults.length === 0 ? shapeOfSchema(schema) : undefined;
+    if (faults.length === 0) this.#soundSchemas.set(text, shapeOfSchema(schema));
+    return this.#soundSchemas.get(text);
   }
 }

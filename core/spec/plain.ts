@@ -75,7 +75,12 @@ function refusalOf(value: object, holders: Set<object>): string | undefined {
   if (holders.has(value)) return "holds itself";
   if (holders.size === SPEC_NESTING_MAX) return `is nested more than ${SPEC_NESTING_MAX} deep (SPEC_NESTING_MAX)`;
   if (ArrayBuffer.isView(value)) return "bytes must be decoded to text first";
+  return isPlain(value) ? undefined : `must be plain JSON, but is an instance of ${value.constructor?.name}`;
+}
+
+/** A list, or an object of no class. It may come from another realm. */
+export function isPlain(value: unknown): value is Record<string, unknown> | unknown[] {
+  if (typeof value !== "object" || value === null) return false;
   const prototype = Object.getPrototypeOf(value) as object | null;
-  if (Array.isArray(value) || prototype === null || Object.getPrototypeOf(prototype) === null) return undefined;
-  return `must be plain JSON, but is an instance of ${prototype.constructor?.name}`;
+  return Array.isArray(value) || prototype === null || Object.getPrototypeOf(prototype) === null;
 }
