@@ -45,7 +45,8 @@ class ServerContext implements CallContext {
 export class RpcServer {
   readonly grpc = new grpc.Server(CHANNEL_OPTIONS);
   readonly #health = new HealthImplementation({ "": "NOT_SERVING" });
-  readonly #listener = createServer({ noDelay: true, pauseOnConnect: true });
+  // Not `pauseOnConnect`: HTTP/2 takes over what a socket has buffered, but never starts one that is not reading.
+  readonly #listener = createServer({ noDelay: true });
   readonly #early: Socket[] = [];
   readonly #logger: Logger;
 
