@@ -1,14 +1,24 @@
 #!/usr/bin/env node
+import { createRequire } from "node:module";
 import { Command } from "commander";
-import { RunnelError } from "../core/errors.js";
+import { InvalidArgument } from "../core/errors.js";
+import { printError } from "./print.js";
 import { addServerCommands } from "./servers.js";
 
-const program = new Command("runnel").description("A durable runtime for AI agents and workflows.");
+const { version } = createRequire(import.meta.url)("runnel-runtime/package.json") as { version: string };
+
+const program = new Command("runnel")
+  .description("A durable runtime for AI agents and workflows.")
+  .version(version)
+  .configureOutput({
+    outputError: (text) => printError(new InvalidArgument(text.trim().replace("error: ", "").replaceAll("\n", " "))),
+  });
 addServerCommands(program);
 
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(error instanceof RunnelError ? `${error.name}: ${error.message}` : error);
-  process.exit(1);
+  printError(error);
+  // Users' tools may hold sockets or timers open.
+  process.stdout.write("", () => process.exit(1));
 }

@@ -1,27 +1,42 @@
 import { once } from "node:events";
 import { Argument, type Command } from "commander";
-import { createLogger } from "../platform/logger.js";
 import type { Running } from "../wiring/process.js";
-import { PORTS, settingsFrom, type ServiceName, type Settings } from "../wiring/settings.js";
+import type { ServiceName } from "../wiring/settings.js";
+import { countFlag, DATA_DIR, textFlag } from "./flags.js";
+
+/** Listed here because the settings, which have them too, take long to load. */
+const SERVICES: ServiceName[] = ["gateway", "log", "scheduler", "executor", "projections"];
 
 interface Flags {
-  port?: string;
+  port?: number;
   config?: string;
 }
 
-function settingsWith({ port, config }: Flags): Settings {
+async function setUp({ port, config }: Flags) {
+  const [{ settingsFrom }, { createLogger }] = await Promise.all([
+    import("../wiring/settings.js"),
+    import("../platform/logger.js"),
+  ]);
   const { env } = process;
-  return settingsFrom({ ...env, RUNNEL_PORT: port ?? env.RUNNEL_PORT, RUNNEL_CONFIG: config ?? env.RUNNEL_CONFIG });
+  const settings = settingsFrom({
+    ...env,
+    RUNNEL_PORT: port?.toString() ?? env.RUNNEL_PORT,
+    RUNNEL_CONFIG: config ?? env.RUNNEL_CONFIG,
+  });
+  return { settings, logger: createLogger(settings.RUNNEL_LOG_LEVEL) };
 }
 
 /** Serves until a signal, then shuts down in order. A second signal ends the process at once. */
-async function runUntilSignal(start: () => Promise<Running>): Promise<never> {
+async function runUntilSignal<Started extends Running>(
+  start: () => Promise<Started>,
+  meanwhile?: (running: Started) => Promise<void>,
+): Promise<never> {
   const listening = new AbortController();
   const signalled = Promise.any(["SIGINT", "SIGTERM"].map((name) => once(process, name, { signal: listening.signal })));
   void signalled.then(() => listening.abort());
   const running = await start();
   try {
-    await Promise.race([signalled, running.failed]);
+    await Promise.race([signalled, Promise.all([running.failed, meanwhile?.(running)])]);
   } finally {
     await running.close();
   }
@@ -29,41 +44,54 @@ async function runUntilSignal(start: () => Promise<Running>): Promise<never> {
   process.exit(0);
 }
 
+async function runDev(flags: Flags & { data: string; demo?: true }): Promise<never> {
+  const demo = flags.demo && (await import("./demo.js"));
+  async function start() {
+    const { settings, logger } = await setUp(flags);
+    const given = settings.RUNNEL_CONFIG
+      ? await (await import("../wiring/config-file.js")).loadConfig(settings.RUNNEL_CONFIG)
+      : { models: [], options: {} };
+    const { dev } = await import("../wiring/dev.js");
+    const running = await dev({ dataDir: flags.data, settings, logger, ...(demo?.withDemo(given) ?? given) });
+    console.log(`Runnel is serving on ${running.address}`);
+    return running;
+  }
+  return runUntilSignal(start, demo && ((running) => demo.demoOn(running, flags.data)));
+}
+
+function runService(service: ServiceName, flags: Flags): Promise<never> {
+  return runUntilSignal(async () => {
+    const { settings, logger } = await setUp(flags);
+    const { serve } = await import("../wiring/serve.js");
+    const running = await serve(service, settings, logger.child({ service }));
+    console.log(`The ${service} service is serving on ${running.address}`);
+    return running;
+  });
+}
+
 export function addServerCommands(program: Command): void {
+  const port = () => countFlag("--port <n>", "the gRPC port; 0 takes a free one", 0, 65535);
+  const config = () => textFlag("--config <file>", "the executor's providers, tools and prices, as JSON or YAML");
+
+  program
+    .command("demo")
+    .description("Show a Run from dispatch to report, in memory and with a scripted model.")
+    .action(async () => (await import("./demo.js")).demoInMemory());
+
   program
     .command("dev")
     .description("Run all five services in one process.")
-    .option("--data <dir>", "where it keeps its data", ".runnel")
-    .option("--port <n>", `the gRPC port (default: ${PORTS.gateway})`)
-    .option("--config <file>", "providers, tools and prices, as JSON or YAML")
-    .action((flags: Flags & { data: string }) =>
-      runUntilSignal(async () => {
-        const settings = settingsWith(flags);
-        const logger = createLogger(settings.RUNNEL_LOG_LEVEL);
-        const [{ dev }, { loadConfig }] = await Promise.all([
-          import("../wiring/dev.js"),
-          import("../wiring/config-file.js"),
-        ]);
-        const config = settings.RUNNEL_CONFIG ? await loadConfig(settings.RUNNEL_CONFIG) : { models: [], options: {} };
-        const running = await dev({ dataDir: flags.data, settings, logger, ...config });
-        console.log(`Runnel is serving on ${running.address}`);
-        return running;
-      }),
-    );
+    .addOption(textFlag("--data <dir>", "where it keeps its data").default(DATA_DIR))
+    .addOption(port())
+    .addOption(config())
+    .option("--demo", "also serve the demo agent, under the alias `demo`, and run it once")
+    .action(runDev);
 
   program
     .command("serve")
     .description("Run one service, joined to the others over gRPC.")
-    .addArgument(new Argument("<service>").choices(Object.keys(PORTS)))
-    .option("--port <n>", "its gRPC port")
-    .option("--config <file>", "the executor's providers, tools and prices, as JSON or YAML")
-    .action((service: ServiceName, flags: Flags) =>
-      runUntilSignal(async () => {
-        const settings = settingsWith(flags);
-        const { serve } = await import("../wiring/serve.js");
-        const running = await serve(service, settings, createLogger(settings.RUNNEL_LOG_LEVEL).child({ service }));
-        console.log(`The ${service} service is serving on ${running.address}`);
-        return running;
-      }),
-    );
+    .addArgument(new Argument("<service>").choices(SERVICES))
+    .addOption(port())
+    .addOption(config())
+    .action(runService);
 }
