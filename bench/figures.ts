@@ -1,0 +1,15 @@
+export const rounded = (value: number, digits = 1): number => Number(value.toFixed(digits));
+
+/** The sample at that rank, rounding down. */
+export function quantile(samples: readonly number[], fraction: number): number {
+  return samples.toSorted((a, b) => a - b)[Math.floor((samples.length - 1) * fraction)] ?? NaN;
+}
+
+export function spreadOf(samplesMs: readonly number[], digits = 1): { p50Ms: number; p99Ms: number } {
+  return { p50Ms: rounded(quantile(samplesMs, 0.5), digits), p99Ms: rounded(quantile(samplesMs, 0.99), digits) };
+}
+
+/** Results go to standard output, one JSON line each, and nothing else does. */
+export function print(system: string, name: string, figures: object): void {
+  console.log(JSON.stringify({ system, case: name, ...figures }));
+}

@@ -1,0 +1,21 @@
+import { Argument, Command } from "commander";
+import { reference } from "./reference.js";
+import type { Suite } from "./suite.js";
+
+const SUITES: Record<string, Suite> = { reference };
+
+const program = new Command("npm run bench --")
+  .description("Times Runnel as it ships and prints a JSON line per case. SECONDS_EACH (8) sets the length of a case.")
+  .addArgument(new Argument("[suite]").choices(Object.keys(SUITES)).default("reference"))
+  .option("--five", "run five processes in place of `runnel dev`", false)
+  .option("--profile <dir>", "write a CPU profile of each server process there")
+  .option("--only <case>", "run one case of the suite")
+  .parse();
+
+const { five, profile, only } = program.opts<{ five: boolean; profile?: string; only?: string }>();
+const suite = SUITES[program.processedArgs[0] as string]!;
+const seconds = Number(process.env.SECONDS_EACH || 8);
+if (!(seconds > 0 && seconds < Infinity)) program.error("SECONDS_EACH must be a positive number.");
+if (only && !suite.cases.includes(only)) program.error(`--only takes one of: ${suite.cases.join(", ")}.`);
+
+await suite.run({ five, profileDir: profile, seconds, wants: (name) => !only || name === only });
