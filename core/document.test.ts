@@ -42,6 +42,8 @@ test.each([
   ['{"a": [1,\n]}', /line 2.*comma comes before/],
   ['{"a": tru}', /line 1.*not valid JSON/],
   ['{"a": "b', /line 1.*not valid JSON/],
+  ['```json\n{\n"a": 1\n}\n```', /line 1.*code fence/],
+  ["a:\u00A01\nb: 2", /line 1.*no-break space/],
   ["a: !env KEY", /line 1.*tag/],
   ["a: !!binary aGk=", /line 1.*tag/],
   ["a: {{ name }}", /line 1.*put quotes/],

@@ -66,8 +66,18 @@ function readYaml(source: string): unknown {
   });
   // A warning, such as an unknown tag, means that the library has guessed.
   const fault = tree.errors[0] ?? tree.warnings[0];
-  if (fault) throw refusal(source, fault.pos[0], YAML_CAUSES[fault.code] ?? `not valid YAML: ${fault.message}`);
+  if (fault) {
+    const [offset] = fault.pos;
+    const cause = pastingFault(source.slice(offset)) ?? YAML_CAUSES[fault.code] ?? `not valid YAML: ${fault.message}`;
+    throw refusal(source, offset, cause);
+  }
   return new YamlValues(source).read(tree.contents, false);
+}
+
+/** What copying from a chat or a web page leaves behind, for which the parser's words would mislead. */
+function pastingFault(rest: string): string | undefined {
+  if (rest.startsWith("```")) return "remove the Markdown code fence";
+  return /^.*:\u00A0/.test(rest) ? "a no-break space follows the colon; use a plain space" : undefined;
 }
 
 /** The library's own checks of keys and aliases take quadratic time, so both are made here in one pass. */
