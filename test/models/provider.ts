@@ -1,43 +1,43 @@
 import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { text } from "node:stream/consumers";
-import { stringifyJson } from "../../core/json.js";
+import { text as readText } from "node:stream/consumers";
 
 export interface ProviderRequest {
-  /** 0 for the first request. */
-  index: number;
-  url: string;
+  path: string;
   headers: IncomingHttpHeaders;
-  /** The body as it was sent, and parsed: `body.messages`, `body.tools`, `body.model`. */
-  raw: string;
+  /** The body as it was sent. */
+  text: string;
   body: any;
-  /** The client's port, which is the same for requests that share a connection. */
-  connection: number;
-  /** Resolves when the response has ended or the client has hung up. */
-  closed: Promise<void>;
+  /** Its position among the provider's requests, from 0. */
+  index: number;
+  /** The same for requests that shared a connection. */
+  clientPort: number | undefined;
+  /** Resolves when the response is over: true if the client hung up first. */
+  hungUp: Promise<boolean>;
 }
 
-export interface Provider {
-  baseUrl: string;
-  requests: ProviderRequest[];
-  /** Drops open connections. Rejects if a handler threw. */
-  close(): Promise<void>;
-}
-
-/** The reply is ended when the handler returns. To stall, `await request.closed`. */
-export type ProviderHandler = (request: ProviderRequest, reply: ProviderReply) => unknown;
-
-/** Writes one Chat Completions response. Each method sends at once, and they chain. */
+/** Writes a Chat Completions stream. It stays open until `finish`, `fail` or `cut`. */
 export class ProviderReply {
   #calls = 0;
-  #finished = false;
   #usage: object | undefined;
 
-  constructor(
-    readonly response: ServerResponse,
-    private readonly index: number,
-  ) {}
+  constructor(readonly response: ServerResponse) {}
+
+  /** Any bytes, as a part of the stream. */
+  write(bytes: string | Uint8Array): this {
+    if (!this.response.headersSent) this.response.writeHead(200, { "content-type": "text/event-stream" });
+    this.response.write(bytes);
+    return this;
+  }
+
+  event(data: object | string): this {
+    return this.write(`data: ${typeof data === "string" ? data : JSON.stringify(data)}\n\n`);
+  }
+
+  delta(delta: object, finishReason: string | null = null): this {
+    return this.event({ object: "chat.completion.chunk", choices: [{ index: 0, delta, finish_reason: finishReason }] });
+  }
 
   /** One delta for each piece. */
   text(...pieces: string[]): this {
@@ -45,21 +45,18 @@ export class ProviderReply {
     return this;
   }
 
-  reasoning(...pieces: string[]): this {
-    for (const piece of pieces) this.delta({ reasoning_content: piece });
+  /** A string of arguments is sent as it is. They come in two pieces, after the name. */
+  toolCall(name: string, input: object | string = {}, id = `call_${this.#calls}`): this {
+    const index = this.#calls++;
+    const written = typeof input === "string" ? input : JSON.stringify(input);
+    this.delta({ tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] });
+    for (const piece of [written.slice(0, written.length >> 1), written.slice(written.length >> 1)]) {
+      this.delta({ tool_calls: [{ index, function: { arguments: piece } }] });
+    }
     return this;
   }
 
-  /** Arguments given as a string are sent as they are, so they can be broken. They go out in two deltas. */
-  toolCall(name: string, input: object | string = {}, id = `call_${this.index}_${this.#calls}`): this {
-    const index = this.#calls++;
-    const json = typeof input === "string" ? input : stringifyJson(input);
-    const half = json.length >> 1;
-    this.delta({ tool_calls: [{ index, id, type: "function", function: { name, arguments: json.slice(0, half) } }] });
-    return this.delta({ tool_calls: [{ index, function: { arguments: json.slice(half) } }] });
-  }
-
-  /** Sent last. As on the wire, `prompt` includes `cached`, and `completion` includes `reasoning`. */
+  /** Sent by `finish`. As on the wire, `prompt` includes `cached` and `completion` includes `reasoning`. */
   usage(prompt: number, completion: number, { cached = 0, reasoning = 0 } = {}): this {
     this.#usage = {
       prompt_tokens: prompt,
@@ -71,79 +68,53 @@ export class ProviderReply {
     return this;
   }
 
-  /** Needed only for a reason other than `stop` or `tool_calls`. */
-  finish(reason = this.#calls > 0 ? "tool_calls" : "stop"): this {
-    this.#finished = true;
-    return this.event({ choices: [{ index: 0, delta: {}, finish_reason: reason }] });
-  }
-
-  delta(delta: object): this {
-    return this.event({ choices: [{ index: 0, delta, finish_reason: null }] });
-  }
-
-  event(data: object | string): this {
-    return this.write(`data: ${typeof data === "string" ? data : stringifyJson(data)}\n\n`);
-  }
-
-  /** Raw bytes of the stream, such as a comment. */
-  write(bytes: string | Uint8Array): this {
-    if (!this.response.headersSent) this.response.writeHead(200, { "content-type": "text/event-stream" });
-    this.response.write(bytes);
-    return this;
-  }
-
-  /** Answers with a status and a whole body instead of a stream. */
-  status(status: number, body: object | string = "", headers: Record<string, string> = {}): void {
-    this.response.writeHead(status, { "content-type": "application/json", ...headers });
-    this.response.end(typeof body === "string" ? body : stringifyJson(body));
-  }
-
-  /** Ends the response where it is, with no finish reason and no `[DONE]` added. */
-  cut(): void {
-    this.write("").response.end();
-  }
-
-  end(): void {
-    if (this.response.writableEnded || this.response.destroyed) return;
-    if (!this.#finished) this.finish();
+  finish(reason = this.#calls > 0 ? "tool_calls" : "stop"): void {
+    this.delta({}, reason);
     if (this.#usage) this.event({ choices: [], usage: this.#usage });
     this.event("[DONE]").response.end();
   }
+
+  /** Answers with a status and one body instead of a stream. */
+  fail(status: number, body: object | string = { error: { message: "Failed." } }, headers = {}): void {
+    this.response.writeHead(status, { "content-type": "application/json", ...headers });
+    this.response.end(typeof body === "string" ? body : JSON.stringify(body));
+  }
+
+  /** Drops the connection once what was written has gone out. */
+  cut(): void {
+    this.response.socket?.end();
+  }
 }
 
-/**
- * A local server that speaks OpenAI's Chat Completions:
- * `startProvider(({ index }, reply) => index === 0 ? reply.toolCall("add", { a: 1 }) : reply.text("Done.").usage(9, 2))`
- */
-export async function startProvider(handler: ProviderHandler): Promise<Provider> {
+export type ProviderHandler = (request: ProviderRequest, reply: ProviderReply) => unknown;
+
+/** A local server of OpenAI's protocol. If the handler throws, so does `close`. */
+export async function startProvider(handler: ProviderHandler) {
   const requests: ProviderRequest[] = [];
-  const failures: unknown[] = [];
+  const errors: unknown[] = [];
   const server = createServer(async (incoming, response) => {
-    const closed = new Promise<void>((resolve) => response.once("close", resolve));
-    const { url = "", headers, socket } = incoming;
-    const connection = socket.remotePort ?? 0;
-    const raw = await text(incoming).catch(() => undefined);
-    if (raw === undefined) return;
+    const hungUp = new Promise<boolean>((resolve) => response.on("close", () => resolve(!response.writableEnded)));
+    const { url: path = "", headers, socket } = incoming;
+    const clientPort = socket.remotePort;
+    // A client that is killed while it sends has made no request.
+    const text = await readText(incoming).catch(() => undefined);
+    if (text === undefined) return;
     try {
-      const request = { index: requests.length, url, headers, raw, body: JSON.parse(raw), connection, closed };
+      const request = { path, headers, text, body: JSON.parse(text), index: requests.length, clientPort, hungUp };
       requests.push(request);
-      const reply = new ProviderReply(response, request.index);
-      await handler(request, reply);
-      reply.end();
+      await handler(request, new ProviderReply(response));
     } catch (error) {
-      failures.push(error);
+      errors.push(error);
       response.destroy();
     }
   });
-  await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
-  return {
-    baseUrl: `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`,
-    requests,
-    async close() {
-      const closed = new Promise((resolve) => server.close(resolve));
-      server.closeAllConnections();
-      await closed;
-      if (failures.length > 0) throw failures[0];
-    },
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const close = async () => {
+    const closed = new Promise((resolve) => server.close(resolve));
+    server.closeAllConnections();
+    await closed;
+    if (errors.length > 0) throw errors[0];
   };
+  const baseUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`;
+  return { baseUrl, requests, close, [Symbol.asyncDispose]: close };
 }
