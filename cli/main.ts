@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { InvalidArgument } from "../core/errors.js";
+import { addCallCommands } from "./call-commands.js";
 import { printError } from "./print.js";
 import { addServerCommands } from "./servers.js";
 
@@ -14,6 +15,7 @@ const program = new Command("runnel")
     outputError: (text) => printError(new InvalidArgument(text.trim().replace("error: ", "").replaceAll("\n", " "))),
   });
 addServerCommands(program);
+addCallCommands(program);
 
 try {
   await program.parseAsync();

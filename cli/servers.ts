@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { rm } from "node:fs/promises";
 import { Argument, type Command } from "commander";
 import type { Running } from "../wiring/process.js";
 import type { ServiceName } from "../wiring/settings.js";
@@ -51,10 +52,14 @@ async function runDev(flags: Flags & { data: string; demo?: true }): Promise<nev
     const given = settings.RUNNEL_CONFIG
       ? await (await import("../wiring/config-file.js")).loadConfig(settings.RUNNEL_CONFIG)
       : { models: [], options: {} };
-    const { dev } = await import("../wiring/dev.js");
+    const { dev, devFiles } = await import("../wiring/dev.js");
     const running = await dev({ dataDir: flags.data, settings, logger, ...(demo?.withDemo(given) ?? given) });
     console.log(`Runnel is serving on ${running.address}`);
-    return running;
+    // Otherwise the command line would send the key to whatever takes the port next.
+    return {
+      ...running,
+      close: () => rm(devFiles(flags.data).address, { force: true }).finally(() => running.close()),
+    };
   }
   return runUntilSignal(start, demo && ((running) => demo.demoOn(running, flags.data)));
 }
