@@ -50,7 +50,10 @@ const admission = { idempotencyKey, deadlineSeconds: z.number().optional(), cont
 
 const waitKinds = Object.values(WaitKind).filter((kind) => kind !== "unspecified" && kind !== "unrecognized");
 const time = z
-  .union([z.date(), z.string()])
+  .union(
+    [z.date(), z.iso.datetime({ offset: true }), z.iso.date()],
+    "must be a date such as 2030-01-31, or a time with its zone, such as 2030-01-31T09:00:00Z",
+  )
   .pipe(z.coerce.date())
   .transform((date) => date.toISOString());
 const filter = {
