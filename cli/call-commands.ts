@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { InvalidArgument } from "../core/errors.js";
 import type { Scope } from "../sdk/types.js";
 import { CALLS, KEY_CALLS, type Call, type Options } from "./calls.js";
 import type { GatewayFlags } from "./find-gateway.js";
@@ -17,6 +18,14 @@ type Flags = GatewayFlags & Options;
 function print(value: unknown, indent?: number): void {
   if (typeof value === "string") printWords(value);
   else if (value !== undefined) printJson(value, indent);
+}
+
+/** The SDK and the gateway name an option as code spells it. */
+function inFlagWords(error: unknown, { flags }: Call): unknown {
+  if (!(error instanceof InvalidArgument)) return error;
+  const [named = "", name] = /^(?:(?:options|scope|filter): )?(\w+):/.exec(error.message) ?? [];
+  const flag = flags.find((option) => option.attributeName() === name);
+  return flag ? new InvalidArgument(`${flag.long}:${error.message.slice(named.length)}`) : error;
 }
 
 async function makeCall(call: Call, args: [string, string], { data, address, retrySeconds, ...flags }: Flags) {
@@ -38,6 +47,8 @@ async function makeCall(call: Call, args: [string, string], { data, address, ret
     const result = call.run(client, args, options);
     if (result instanceof Promise) print(await result, 2);
     else for await (const item of result) print(item);
+  } catch (error) {
+    throw inFlagWords(error, call);
   } finally {
     await client.close();
   }

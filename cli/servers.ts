@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { Argument, type Command } from "commander";
+import { ConfigError } from "../core/errors.js";
 import type { Running } from "../wiring/process.js";
 import type { ServiceName } from "../wiring/settings.js";
 import { countFlag, DATA_DIR, textFlag } from "./flags.js";
@@ -11,6 +12,15 @@ const SERVICES: ServiceName[] = ["gateway", "log", "scheduler", "executor", "pro
 interface Flags {
   port?: number;
   config?: string;
+}
+
+/** A URL is otherwise read only by the part that uses it, which does not know the variable's name. */
+async function checkUrl(variable: string, read: () => Promise<unknown>): Promise<void> {
+  try {
+    await read();
+  } catch (error) {
+    throw error instanceof ConfigError ? new ConfigError(`${variable}: ${error.message}`) : error;
+  }
 }
 
 async function setUp({ port, config }: Flags) {
@@ -24,7 +34,17 @@ async function setUp({ port, config }: Flags) {
     RUNNEL_PORT: port?.toString() ?? env.RUNNEL_PORT,
     RUNNEL_CONFIG: config ?? env.RUNNEL_CONFIG,
   });
-  return { settings, logger: createLogger(settings.RUNNEL_LOG_LEVEL) };
+  const logger = createLogger(settings.RUNNEL_LOG_LEVEL);
+  const { NATS_URL, DATABASE_URL } = settings;
+  if (NATS_URL)
+    await checkUrl("NATS_URL", async () =>
+      (await import("../platform/storage/jetstream/server-url.js")).parseServers(NATS_URL),
+    );
+  if (DATABASE_URL)
+    await checkUrl("DATABASE_URL", async () =>
+      (await import("../platform/database/postgres.js")).openPostgres(DATABASE_URL, logger).close(),
+    );
+  return { settings, logger };
 }
 
 /** Serves until a signal, then shuts down in order. A second signal ends the process at once. */
