@@ -136,7 +136,7 @@ export class Attempt {
       this.flights.stored(results.length);
       this.#run.advance(state, records);
       if (!this.#isCurrent) return undefined;
-      if ((!behind && this.host.isLeased) || (await this.#regainLease())) this.flights.launch(records, planner);
+      if ((!this.#behind && this.host.isLeased) || (await this.#regainLease())) this.flights.launch(records, planner);
     }
   }
 
@@ -159,7 +159,7 @@ export class Attempt {
     do {
       while (!this.host.isLeased && !this.#revoked && !this.#handingBack) await this.wakeup.wait();
       await this.#catchUp();
-    } while (this.#isCurrent && !this.host.isLeased && !this.#handingBack);
+    } while (this.#isCurrent && (this.#behind || (!this.host.isLeased && !this.#handingBack)));
     return this.#isCurrent && this.host.isLeased;
   }
 
