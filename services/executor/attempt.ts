@@ -34,6 +34,7 @@ export class Attempt {
   #behind = false;
   #revoked = false;
   #handingBack = false;
+  #drained = false;
   #handBackTimer: NodeJS.Timeout | undefined;
   /** What goes before any result: the Attempt's start, until that is stored. */
   #opening: Work[] = [];
@@ -78,15 +79,19 @@ export class Attempt {
   handBack(drainMs: number): void {
     this.#handingBack = true;
     this.wakeup.ring();
+    this.#handBackTimer = setTimeout(() => this.#endDrain(), drainMs);
+  }
+
+  #endDrain(): void {
+    this.#drained = true;
+    this.flights.abandon(false);
+    this.wakeup.ring();
+    if (this.flights.isIdleAfter(this.flights.nextResults().length)) return;
+    clearTimeout(this.#handBackTimer);
     this.#handBackTimer = setTimeout(() => {
-      this.flights.abandon(false);
+      this.flights.abandon(true);
       this.wakeup.ring();
-      if (this.flights.isIdleAfter(this.flights.nextResults().length)) return;
-      this.#handBackTimer = setTimeout(() => {
-        this.flights.abandon(true);
-        this.wakeup.ring();
-      }, this.#run.state.admission.limits.finishGraceSeconds * 1000);
-    }, drainMs);
+    }, this.#run.state.admission.limits.finishGraceSeconds * 1000);
   }
 
   async #load(firstCommit: Uint8Array): Promise<Planner | undefined> {
@@ -137,6 +142,8 @@ export class Attempt {
       this.#run.advance(state, records);
       if (!this.#isCurrent) return undefined;
       if ((!this.#behind && this.host.isLeased) || (await this.#regainLease())) this.flights.launch(records, planner);
+      // A call whose start was being stored when the drain ended has not been given its limit.
+      if (this.#drained) this.#endDrain();
     }
   }
 
