@@ -71,6 +71,7 @@ export class Attachment {
 
   /** Two round trips: the first brings what was on its way, and the second takes the answers. It waits a second at most. */
   async settled(): Promise<void> {
+    if (!this.#stream) return;
     const done = new AbortController();
     await Promise.race([this.heard().then(() => this.heard()), pause(1000, done.signal)]).catch(() => undefined);
     done.abort();

@@ -70,7 +70,7 @@ export class Executor implements Host {
     for (const attempt of this.#attempts.values()) attempt.handBack(drainMs);
     await Promise.all(this.#running);
     // A grant that is still on its way must be declined, or it would count as a crash.
-    if (this.isLeased) await this.#attachment.settled();
+    await this.#attachment.settled();
     this.#attachment.close();
   }
 
