@@ -98,7 +98,11 @@ export class Follower {
     if (!row) {
       const { scope, records, standing } = decodeCommit(runId, data);
       if (records[0]?.seq !== 1) return false;
-      table.add(factsOf(admitted(runId, scope, records[0]), standing));
+      const state = admitted(runId, scope, records[0]);
+      const facts = factsOf(state, standing);
+      // The Runs just before it may have been stopped while an earlier one goes on.
+      facts.predecessor = state.admission.ancestors.find((id) => table.rows.has(id)) ?? facts.predecessor;
+      table.add(facts);
       return true;
     }
     const { attempt, standing } = decodeHead(runId, data);

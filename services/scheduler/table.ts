@@ -137,12 +137,19 @@ export class Table {
     this.#successors.get(row.predecessor)?.delete(row);
     const successors = this.#successors.get(row.runId);
     this.#successors.delete(row.runId);
-    for (const successor of successors ?? []) this.#review(successor);
+    for (const successor of successors ?? []) {
+      // A Run that was stopped before it began leaves its successors to wait for what it was waiting for.
+      successor.predecessor = row.predecessor;
+      this.#review(successor);
+    }
   }
 
   /** Puts a row where its standing says that it belongs. */
   #review(row: Row): void {
-    if (!this.#active || this.rows.get(row.runId) !== row) return;
+    if (this.rows.get(row.runId) !== row) return;
+    const blocked = this.isBlocked(row);
+    if (blocked) this.#successors.set(row.predecessor, (this.#successors.get(row.predecessor) ?? new Set()).add(row));
+    if (!this.#active) return;
     const { standing } = row;
     const nowMs = Date.now();
     const held = isHeld(standing);
@@ -156,8 +163,6 @@ export class Table {
       row.pauseMs = nowMs + this.#options.unclaimedMs;
     }
 
-    const blocked = this.isBlocked(row);
-    if (blocked) this.#successors.set(row.predecessor, (this.#successors.get(row.predecessor) ?? new Set()).add(row));
     const ready = standing.lifecycle === "queued" && !row.lease && !blocked;
     const readyMs = Math.max(standing.retryTimeMs, row.pauseMs);
     if (!ready || readyMs > nowMs) this.queue.remove(row);
