@@ -30,8 +30,8 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
     try {
       inbox.markStale();
       for await (const next of follow(log, inbox, target, after, context?.signal)) {
-        // A stream must not outlive its key.
-        if (next.commits.length > 0 || next.deltas.length > 0) await access.authorize(context?.key, "read");
+        // A stream must not outlive its key. A quiet Run's ends at the next check of its head.
+        await access.authorize(context?.key, "read");
         yield { ...next, target, inbox };
       }
     } finally {
