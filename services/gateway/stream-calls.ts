@@ -94,6 +94,8 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
           if (fresh !== "gap") events.push(...fresh);
           else mustAsk ||= performance.now() - askedMs > REPLAY_GAP_MS;
         }
+        // Asking and deltas can both be lost, and a call that has gone quiet leaves no gap to notice.
+        mustAsk ||= cursor.callSeq > 0 && commits.length + deltas.length === 0;
         if (atHead && (mustAsk || inbox.deltasLost)) {
           mustAsk = inbox.deltasLost = false;
           askedMs = performance.now();
