@@ -121,3 +121,8 @@ test("any text is read, or refused with InvalidArgument", () => {
     { seed: 2, numRuns: 5000 },
   );
 });
+
+test("YAML of very many tokens is refused, and long text in it is not", () => {
+  expect(() => parseDocument(`a:\n${"- 1\n".repeat(20_000)}`)).toThrow("at most 50000 tokens");
+  expect(parseDocument(`a: |\n${"  line\n".repeat(100_000)}`)).toEqual({ a: "line\n".repeat(100_000) });
+});

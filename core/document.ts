@@ -1,7 +1,7 @@
 import { parse as parseStrictJson } from "lossless-json";
-import { isAlias, isMap, isScalar, parseDocument as parseYamlTree } from "yaml";
+import { isAlias, isMap, isScalar, Lexer, parseDocument as parseYamlTree } from "yaml";
 import type { ParsedNode, Scalar, YAMLMap } from "yaml";
-import { InvalidArgument } from "./errors.js";
+import { InvalidArgument, LimitExceeded } from "./errors.js";
 import { parseJson } from "./json.js";
 import { SPEC_BYTES_MAX } from "./limits.js";
 
@@ -10,6 +10,9 @@ const OPENS_LIKE_JSON = /^\s*(?:\[|\{\s*["/]|\/[/*])/;
 
 const SLASH_COMMENT = "// and /* */ comments are neither JSON nor YAML; remove this one, or write YAML with # comments";
 const TOO_DEEP = "the values are nested too deeply";
+
+/** About 7,000 lines. The YAML parser is slow enough that much more would stall a gateway for other tenants. */
+const YAML_TOKENS_MAX = 50_000;
 
 const YAML_CAUSES: Partial<Record<string, string>> = {
   MULTIPLE_DOCS: "a second YAML document starts here, and only one is allowed",
@@ -56,6 +59,13 @@ function readJson(source: string): unknown {
 }
 
 function readYaml(source: string): unknown {
+  const tokens = new Lexer().lex(source);
+  for (let count = 0; !tokens.next().done; count++) {
+    if (count < YAML_TOKENS_MAX) continue;
+    throw new LimitExceeded(`YAML may have at most ${YAML_TOKENS_MAX} tokens. Write a larger document as JSON.`, {
+      limit: "yamlTokens",
+    });
+  }
   const tree = parseYamlTree(source, {
     schema: "core",
     resolveKnownTags: false,
