@@ -42,6 +42,8 @@ test.each([
   ['{"a": [1,\n]}', /line 2.*comma comes before/],
   ['{"a": tru}', /line 1.*not valid JSON/],
   ['{"a": "b', /line 1.*not valid JSON/],
+  ['```json\n{\n"a": 1\n}\n```', /line 1.*code fence/],
+  ["a:\u00A01\nb: 2", /line 1.*no-break space/],
   ["a: !env KEY", /line 1.*tag/],
   ["a: !!binary aGk=", /line 1.*tag/],
   ["a: {{ name }}", /line 1.*put quotes/],
@@ -118,4 +120,9 @@ test("any text is read, or refused with InvalidArgument", () => {
     }),
     { seed: 2, numRuns: 5000 },
   );
+});
+
+test("YAML of very many tokens is refused, and long text in it is not", () => {
+  expect(() => parseDocument(`a:\n${"- 1\n".repeat(20_000)}`)).toThrow("at most 50000 tokens");
+  expect(parseDocument(`a: |\n${"  line\n".repeat(100_000)}`)).toEqual({ a: "line\n".repeat(100_000) });
 });

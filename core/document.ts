@@ -1,7 +1,7 @@
 import { parse as parseStrictJson } from "lossless-json";
-import { isAlias, isMap, isScalar, parseDocument as parseYamlTree } from "yaml";
+import { isAlias, isMap, isScalar, Lexer, parseDocument as parseYamlTree } from "yaml";
 import type { ParsedNode, Scalar, YAMLMap } from "yaml";
-import { InvalidArgument } from "./errors.js";
+import { InvalidArgument, LimitExceeded } from "./errors.js";
 import { parseJson } from "./json.js";
 import { SPEC_BYTES_MAX } from "./limits.js";
 
@@ -10,6 +10,9 @@ const OPENS_LIKE_JSON = /^\s*(?:\[|\{\s*["/]|\/[/*])/;
 
 const SLASH_COMMENT = "// and /* */ comments are neither JSON nor YAML; remove this one, or write YAML with # comments";
 const TOO_DEEP = "the values are nested too deeply";
+
+/** About 7,000 lines. The YAML parser is slow enough that much more would stall a gateway for other tenants. */
+const YAML_TOKENS_MAX = 50_000;
 
 const YAML_CAUSES: Partial<Record<string, string>> = {
   MULTIPLE_DOCS: "a second YAML document starts here, and only one is allowed",
@@ -56,6 +59,13 @@ function readJson(source: string): unknown {
 }
 
 function readYaml(source: string): unknown {
+  const tokens = new Lexer().lex(source);
+  for (let count = 0; !tokens.next().done; count++) {
+    if (count < YAML_TOKENS_MAX) continue;
+    throw new LimitExceeded(`YAML may have at most ${YAML_TOKENS_MAX} tokens. Write a larger document as JSON.`, {
+      limit: "yamlTokens",
+    });
+  }
   const tree = parseYamlTree(source, {
     schema: "core",
     resolveKnownTags: false,
@@ -66,8 +76,18 @@ function readYaml(source: string): unknown {
   });
   // A warning, such as an unknown tag, means that the library has guessed.
   const fault = tree.errors[0] ?? tree.warnings[0];
-  if (fault) throw refusal(source, fault.pos[0], YAML_CAUSES[fault.code] ?? `not valid YAML: ${fault.message}`);
+  if (fault) {
+    const [offset] = fault.pos;
+    const cause = pastingFault(source.slice(offset)) ?? YAML_CAUSES[fault.code] ?? `not valid YAML: ${fault.message}`;
+    throw refusal(source, offset, cause);
+  }
   return new YamlValues(source).read(tree.contents, false);
+}
+
+/** What copying from a chat or a web page leaves behind, for which the parser's words would mislead. */
+function pastingFault(rest: string): string | undefined {
+  if (rest.startsWith("```")) return "remove the Markdown code fence";
+  return /^.*:\u00A0/.test(rest) ? "a no-break space follows the colon; use a plain space" : undefined;
 }
 
 /** The library's own checks of keys and aliases take quadratic time, so both are made here in one pass. */

@@ -40,6 +40,7 @@ export class Attempt {
   #behind = false;
   #revoked = false;
   #handingBack = false;
+  #drained = false;
   #handBackTimer: NodeJS.Timeout | undefined;
   /** What goes before any result: the Attempt's start, until that is stored. */
   #opening: Work[] = [];
@@ -90,15 +91,19 @@ export class Attempt {
   handBack(drainMs: number): void {
     this.#handingBack = true;
     this.wakeup.ring();
+    this.#handBackTimer = setTimeout(() => this.#endDrain(), drainMs);
+  }
+
+  #endDrain(): void {
+    this.#drained = true;
+    this.flights.abandon(false);
+    this.wakeup.ring();
+    if (this.flights.isIdleAfter(this.flights.nextResults().length)) return;
+    clearTimeout(this.#handBackTimer);
     this.#handBackTimer = setTimeout(() => {
-      this.flights.abandon(false);
+      this.flights.abandon(true);
       this.wakeup.ring();
-      if (this.flights.isIdleAfter(this.flights.nextResults().length)) return;
-      this.#handBackTimer = setTimeout(() => {
-        this.flights.abandon(true);
-        this.wakeup.ring();
-      }, this.#run.state.admission.limits.finishGraceSeconds * 1000);
-    }, drainMs);
+    }, this.#run.state.admission.limits.finishGraceSeconds * 1000);
   }
 
   async #load(firstCommit: Uint8Array): Promise<Planner | undefined> {
@@ -153,8 +158,12 @@ export class Attempt {
       this.flights.stored(results.length);
       this.#run.advance(state, records);
       if (!this.#isCurrent) return undefined;
-      if ((!behind && this.host.isLeased) || (await this.#regainLease()))
+      if (!records.some(({ body }) => body?.$case === "modelCallStarted" || body?.$case === "toolCallStarted"))
+        continue;
+      if ((!this.#behind && this.host.isLeased) || (await this.#regainLease()))
         this.flights.launch(this.#run, records, planner);
+      // A call whose start was being stored when the drain ended has not been given its limit.
+      if (this.#drained) this.#endDrain();
     }
   }
 
@@ -177,7 +186,7 @@ export class Attempt {
     do {
       while (!this.host.isLeased && !this.#revoked && !this.#handingBack) await this.wakeup.wait();
       await this.#catchUp();
-    } while (this.#isCurrent && !this.host.isLeased && !this.#handingBack);
+    } while (this.#isCurrent && (this.#behind || (!this.host.isLeased && !this.#handingBack)));
     return this.#isCurrent && this.host.isLeased;
   }
 

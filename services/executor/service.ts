@@ -76,7 +76,7 @@ export class Executor implements Host {
     await Promise.all(this.#running.values());
     this.warm.clear();
     // A grant that is still on its way must be declined, or it would count as a crash.
-    if (this.isLeased) await this.#attachment.settled();
+    await this.#attachment.settled();
     this.#attachment.close();
   }
 

@@ -30,8 +30,8 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
     try {
       inbox.markStale();
       for await (const next of follow(log, inbox, target, after, context?.signal)) {
-        // A stream must not outlive its key.
-        if (next.commits.length > 0 || next.deltas.length > 0) await access.authorize(context?.key, "read");
+        // A stream must not outlive its key. A quiet Run's ends at the next check of its head.
+        await access.authorize(context?.key, "read");
         yield { ...next, target, inbox };
       }
     } finally {
@@ -94,6 +94,8 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
           if (fresh !== "gap") events.push(...fresh);
           else mustAsk ||= performance.now() - askedMs > REPLAY_GAP_MS;
         }
+        // Asking and deltas can both be lost, and a call that has gone quiet leaves no gap to notice.
+        mustAsk ||= cursor.callSeq > 0 && commits.length + deltas.length === 0;
         if (atHead && (mustAsk || inbox.deltasLost)) {
           mustAsk = inbox.deltasLost = false;
           askedMs = performance.now();
