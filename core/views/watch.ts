@@ -43,10 +43,14 @@ export class WatchCursor {
     return events;
   }
 
-  /** Gives "gap" if some deltas before these never arrived. */
-  onDeltas({ callSeq, text, textOffset, reasoning, reasoningOffset }: Deltas): WatchEvent[] | "gap" {
-    if (callSeq !== this.callSeq) return [];
-    if (textOffset > this.#text || reasoningOffset > this.#reasoning) return "gap";
+  /** How much of the call in flight the viewer has. */
+  get offsets(): Pick<Deltas, "textOffset" | "reasoningOffset"> {
+    return { textOffset: this.#text, reasoningOffset: this.#reasoning };
+  }
+
+  /** Only what follows straight on from the viewer's words in the call in flight is shown. */
+  onDeltas({ callSeq, text, textOffset, reasoning, reasoningOffset }: Deltas): WatchEvent[] {
+    if (callSeq !== this.callSeq || textOffset > this.#text || reasoningOffset > this.#reasoning) return [];
     return this.#deltas(text.slice(this.#text - textOffset), reasoning.slice(this.#reasoning - reasoningOffset));
   }
 

@@ -4,10 +4,10 @@ import { MIB } from "../../core/limits.js";
 import { Deltas } from "../../gen/runnel/internal/v1/log.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { Wakeup } from "../../platform/wakeup.js";
+import { LiveCall } from "./live-call.js";
 
 /** What one reader may leave unread before it is dropped, to be read from the log instead. */
 const BACKLOG_BYTES_MAX = MIB;
-const DELTAS_OVERHEAD_BYTES = 100;
 /** A lost last Commit leaves no gap to notice, so a quiet Run's head is checked, less and less often. */
 const QUIET_MS = [2000, 4000, 8000, 16_000, 30_000];
 
@@ -16,11 +16,11 @@ export class Inbox {
   readonly wakeup = new Wakeup();
   /** Commits may have been missed. */
   stale = false;
-  /** Deltas have been. */
-  deltasLost = false;
   error: Error | undefined;
+  /** The latest model call that deltas have come for. */
+  liveCall: LiveCall | undefined;
   #commits: WholeCommit[] = [];
-  #deltas: Deltas[] = [];
+  #heardDeltas = false;
   #bytes = 0;
 
   constructor(
@@ -28,20 +28,25 @@ export class Inbox {
     readonly leave: () => void,
   ) {}
 
-  take(): { commits: WholeCommit[]; deltas: Deltas[] } {
-    const taken = { commits: this.#commits, deltas: this.#deltas };
+  take(): { commits: WholeCommit[]; heardDeltas: boolean } {
+    const taken = { commits: this.#commits, heardDeltas: this.#heardDeltas };
     this.#commits = [];
-    this.#deltas = [];
+    this.#heardDeltas = false;
     this.#bytes = 0;
     return taken;
   }
 
-  add(item: WholeCommit | Deltas, bytes: number): void {
+  add(commit: WholeCommit, bytes: number): void {
     if ((this.#bytes += bytes) > BACKLOG_BYTES_MAX) {
       this.take();
-      this.stale = this.deltasLost = true;
-    } else if ("records" in item) this.#commits.push(item);
-    else this.#deltas.push(item);
+      this.stale = true;
+    } else this.#commits.push(commit);
+    this.wakeup.ring();
+  }
+
+  hear(liveCall: LiveCall): void {
+    this.liveCall = liveCall;
+    this.#heardDeltas = true;
     this.wakeup.ring();
   }
 
@@ -56,6 +61,7 @@ class Feed {
   readonly inboxes = new Set<Inbox>();
   readonly #unsubscribe: () => void;
   #unsubscribeDeltas: (() => void) | undefined;
+  #liveCall: LiveCall | undefined;
   #timer: NodeJS.Timeout | undefined;
   #heard = false;
   #quiet = 0;
@@ -72,7 +78,10 @@ class Feed {
     this.#unsubscribeDeltas ??= this.storage.onDeltas(this.runId, (data) => {
       const deltas = Deltas.decode(data);
       this.#heard = true;
-      for (const inbox of this.inboxes) if (inbox.wantsDeltas) inbox.add(deltas, data.length + DELTAS_OVERHEAD_BYTES);
+      if (!this.#liveCall || deltas.callSeq > this.#liveCall.callSeq) this.#liveCall = new LiveCall(deltas.callSeq);
+      if (deltas.callSeq < this.#liveCall.callSeq) return;
+      this.#liveCall.add(deltas);
+      for (const inbox of this.inboxes) if (inbox.wantsDeltas) inbox.hear(this.#liveCall);
     });
   }
 

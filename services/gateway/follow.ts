@@ -1,5 +1,4 @@
 import type { WholeCommit } from "../../core/commit.js";
-import type { Deltas } from "../../gen/runnel/internal/v1/log.js";
 import { readPages, type Target } from "../../platform/read-log.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Inbox } from "./feeds.js";
@@ -7,7 +6,8 @@ import type { Inbox } from "./feeds.js";
 export interface News {
   /** In order and with no gap. The first of all may begin with Records that the reader has. */
   commits: WholeCommit[];
-  deltas: Deltas[];
+  /** The inbox's `liveCall` may have grown. */
+  heardDeltas: boolean;
   /** Nothing more is known to follow. */
   atHead: boolean;
 }
@@ -33,11 +33,11 @@ export async function* follow(
         inbox.stale = false;
         for await (const { commits, more, settled } of readPages(log, target, after)) {
           after = commits.at(-1)?.standing.headSeq ?? after;
-          yield { commits, deltas: [], atHead: !more };
+          yield { commits, heardDeltas: false, atHead: !more };
           if (settled) return;
         }
       }
-      const { commits: live, deltas } = inbox.take();
+      const { commits: live, heardDeltas } = inbox.take();
       const commits: WholeCommit[] = [];
       let settled = false;
       for (const commit of live) {
@@ -48,7 +48,7 @@ export async function* follow(
           settled = commit.standing.lifecycle === "settled";
         }
       }
-      if (commits.length + deltas.length > 0) yield { commits, deltas, atHead: !inbox.stale };
+      if (commits.length > 0 || heardDeltas) yield { commits, heardDeltas, atHead: !inbox.stale };
       if (settled) return;
       if (!inbox.stale) await inbox.wakeup.wait();
     }

@@ -2,7 +2,6 @@ import { piecesOf } from "../../core/content.js";
 import { isSpoken } from "../../core/transcript.js";
 import { errorOf } from "../../core/views/messages.js";
 import { PIECE_LENGTH, WatchCursor } from "../../core/views/watch.js";
-import type { Deltas } from "../../gen/runnel/internal/v1/log.js";
 import type { Scope } from "../../gen/runnel/v1/record.js";
 import type { WatchEvent } from "../../gen/runnel/v1/runnel.js";
 import { readState, wholeRecord } from "../../platform/read-log.js";
@@ -15,8 +14,6 @@ import { seqOf } from "./requests.js";
 
 /** A replay takes a moment to arrive, and the deltas until then show the same gap. */
 const REPLAY_GAP_MS = 250;
-/** Deltas can overtake the Record that starts their call, but not by many. */
-const EARLY_DELTAS_MAX = 64;
 
 type Request = { scope: Scope | undefined; runId: string };
 
@@ -75,11 +72,10 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
         const { modelCall } = await readState(log, (await authorizeRun(parts, context, "read", request)).target);
         if (modelCall && modelCall.seq <= cursor.seq) cursor.callSeq = modelCall.seq;
       }
-      let early: Deltas[] = [];
       // An executor sends deltas only once a viewer has asked, so each Attempt must be asked.
       let mustAsk = true;
       let askedMs = -Infinity;
-      for await (const { commits, deltas, atHead, target, inbox } of news(request, context, cursor.seq, true)) {
+      for await (const { commits, heardDeltas, atHead, target, inbox } of news(request, context, cursor.seq, true)) {
         const events: WatchEvent[] = [];
         for (const record of recordsAfter(cursor.seq, commits)) {
           const whole = record.body?.$case === "modelCallFinished" ? await wholeRecord(log, target, record) : record;
@@ -87,21 +83,19 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
           mustAsk ||= record.body?.$case === "attemptStarted";
           if (record.blob) for (const page of pagesOf(events.splice(0))) yield { events: page };
         }
-        const arrived = [...early, ...deltas];
-        early = arrived.filter(({ callSeq }) => callSeq > cursor.seq).slice(0, EARLY_DELTAS_MAX);
-        for (const piece of arrived) {
-          const fresh = cursor.onDeltas(piece);
-          if (fresh !== "gap") events.push(...fresh);
-          else mustAsk ||= performance.now() - askedMs > REPLAY_GAP_MS;
+        // Deltas can overtake the Record that starts their call, and then wait for it.
+        if (inbox.liveCall?.callSeq === cursor.callSeq) {
+          events.push(...cursor.onDeltas(inbox.liveCall.from(cursor.offsets)));
+          mustAsk ||= inbox.liveCall.hasGap && performance.now() - askedMs > REPLAY_GAP_MS;
         }
         // Asking and deltas can both be lost, and a call that has gone quiet leaves no gap to notice.
-        mustAsk ||= cursor.callSeq > 0 && commits.length + deltas.length === 0;
-        if (atHead && (mustAsk || inbox.deltasLost)) {
-          mustAsk = inbox.deltasLost = false;
+        mustAsk ||= cursor.callSeq > 0 && commits.length === 0 && !heardDeltas;
+        if (atHead && mustAsk) {
+          mustAsk = false;
           askedMs = performance.now();
           scheduler.replay({ runId: target.runId }).catch(() => (mustAsk = true));
         }
-        if (events.length > 0 || deltas.length === 0) for (const page of pagesOf(events)) yield { events: page };
+        if (events.length > 0 || !heardDeltas) for (const page of pagesOf(events)) yield { events: page };
       }
     },
   };
