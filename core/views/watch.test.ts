@@ -49,10 +49,9 @@ function feedOf(calls) {
 
 function watch(feed: (Record | Deltas)[], after: string): WatchEvent[] {
   const cursor = new WatchCursor(after);
-  return feed.flatMap((item) => {
-    const events = "callSeq" in item ? cursor.onDeltas(item) : item.seq > cursor.seq ? cursor.onRecord(item, item) : [];
-    return events === "gap" ? [] : events;
-  });
+  return feed.flatMap((item) =>
+    "callSeq" in item ? cursor.onDeltas(item) : item.seq > cursor.seq ? cursor.onRecord(item, item) : [],
+  );
 }
 
 /** What a viewer holds at the end of each model call. */
