@@ -21,7 +21,7 @@ async function readText(path: string, bytesMax: number, limit: string): Promise<
   }
 }
 
-export const readSpec = (path: string): Promise<string> => readText(path, SPEC_BYTES_MAX, "SPEC_BYTES_MAX");
+export const readSpec = (path: string): Promise<string> => readText(path, SPEC_BYTES_MAX, "specBytes");
 
 export async function readInput(word: string, json: boolean | undefined): Promise<Json> {
   const text = word === "-" ? await readText(word, CONTENT_BYTES_MAX, "contentBytes") : word;

@@ -8,9 +8,7 @@ export const SPEC_NESTING_MAX = 100;
 
 export function checkSize(bytes: number): void {
   if (bytes <= SPEC_BYTES_MAX) return;
-  throw new LimitExceeded(`A Spec may be at most ${SPEC_BYTES_MAX} bytes (SPEC_BYTES_MAX).`, {
-    limit: "SPEC_BYTES_MAX",
-  });
+  throw new LimitExceeded(`A Spec may be at most ${SPEC_BYTES_MAX} bytes.`, { limit: "specBytes" });
 }
 
 /** Why a scalar would not come back the same from the stored form, if it would not. */
