@@ -9,6 +9,7 @@ import { readInput, readSpec } from "./input.js";
 export type Options = sdk.PublishOptions &
   sdk.AskOptions &
   sdk.ListOptions &
+  sdk.UsageOptions &
   sdk.SendOptions & {
     tenant?: string;
     label?: Record<string, string>;
@@ -29,6 +30,7 @@ export interface Call {
 }
 
 const TERMINAL_STATES = ["completed", "failed", "interrupted", "timed_out", "abandoned"];
+const WAIT_KINDS = ["approval", "question", "event", "time", "crash", "child"];
 
 const tenant = textFlag("--tenant <name>", "the tenant to act for");
 const principal = textFlag("--principal <name>", "the principal to act as");
@@ -44,11 +46,33 @@ const admission = [
   idempotencyKey,
   secondsFlag("--deadline-seconds <n>", "from admission, less time spent in Waits"),
   textFlag("--continues <runId>", "the Run that this one follows in a Thread"),
+  countFlag("--priority <n>", "from -100 to 100; higher leaves the queue first (default: 0)", -100, 100),
 ];
 const choice = (flags: string, about: string, choices: string[]) => new Option(flags, about).choices(choices);
+const filters = [
+  textFlag("--tenant <name>", "only this tenant's"),
+  textFlag("--principal <name>", "only this principal's"),
+  labelFlag("only those with this label"),
+  choice("--lifecycle <state>", "only those that are so", ["queued", "running", "waiting", "stopping", "settled"]),
+  choice("--terminal-state <state>", "only those that ended so", TERMINAL_STATES),
+  listFlag("--wait [kinds]", "only those with an open Wait", WAIT_KINDS),
+  textFlag("--spec-name <name>", "only those of this Spec"),
+  textFlag("--version-hash <hash>", "only those of this Version"),
+  textFlag("--thread-id <runId>", "only those of this Thread"),
+  textFlag("--parent-run-id <runId>", "only the children of this Run").conflicts("rootsOnly"),
+  new Option("--roots-only", "leave children out"),
+  textFlag("--since <time>", "admitted at or after this ISO 8601 time"),
+  textFlag("--until <time>", "admitted before it"),
+];
 
-async function versionOf(client: Client, agent: string): Promise<sdk.Version> {
-  return /\.(json|ya?ml)$/i.test(agent) ? client.publish(await readSpec(agent)) : { hash: agent };
+const filterOf = ({ tenant, label, ...filter }: Options): Options => ({
+  ...filter,
+  labels: label,
+  scope: tenant ? { tenant } : undefined,
+});
+
+async function versionOf(client: Client, spec: string): Promise<sdk.Version> {
+  return /\.(json|ya?ml)$/i.test(spec) ? client.publish(await readSpec(spec)) : { hash: spec };
 }
 
 const onRun = (usage: string, about: string, run: Call["run"], ...flags: Option[]): Call => ({
@@ -59,8 +83,11 @@ const onRun = (usage: string, about: string, run: Call["run"], ...flags: Option[
   run,
 });
 
-const view = (name: "status" | "state" | "answer" | "thread" | "report", about: string, ...flags: Option[]): Call =>
-  onRun(`${name} <runId>`, about, (client, [runId], options) => client[name](runId, options), ...flags);
+const view = (
+  name: "status" | "state" | "answer" | "thread" | "report" | "trace",
+  about: string,
+  ...flags: Option[]
+): Call => onRun(`${name} <runId>`, about, (client, [runId], options) => client[name](runId, options), ...flags);
 
 const stream = (name: "stream" | "streamText" | "watch", command: string, about: string, from: Option): Call =>
   onRun(`${command} <runId>`, about, (client, [runId], options) => client[name](runId, options), from);
@@ -73,23 +100,24 @@ export const CALLS: Call[] = [
     run: async (client, [file], options) => client.publish(await readSpec(file), options),
   },
   {
-    usage: "dispatch <agent> [input]",
+    usage: "dispatch <spec> [input]",
     about: "Start a Run of an alias, a hash or a Spec file.",
     flags: admission,
     scope: "required",
-    async run(client, [agent, word = ""], { json, ...options }) {
+    async run(client, [spec, word = ""], { json, ...options }) {
       const input = await readInput(word, json);
-      return client.dispatch(await versionOf(client, agent), { ...options, input });
+      return client.dispatch(await versionOf(client, spec), { ...options, input });
     },
   },
   {
-    usage: "ask <agent> <input>",
-    about: "Start a Run, wait, and print its answer.",
+    usage: "ask <spec> <input>",
+    about: "Start a Run, wait, and print its answer or output.",
     flags: admission,
     scope: "required",
-    async run(client, [agent, word], { json, ...options }) {
+    async run(client, [spec, word], { json, ...options }) {
       const input = await readInput(word, json);
-      return (await client.ask(await versionOf(client, agent), input, options)).text;
+      const { text, output } = await client.ask(await versionOf(client, spec), input, options);
+      return output ?? text;
     },
   },
   stream("stream", "stream", "Follow a Run's Records until it settles.", after),
@@ -99,7 +127,12 @@ export const CALLS: Call[] = [
   view("state", "Show the fold's own state, for debugging."),
   view("answer", "Show what a Run concluded, and the work before it."),
   view("thread", "Show the messages of a Run and those it continues.", countFlag("--limit <n>", "how many Runs", 1)),
-  view("report", "Show all that a Run did and cost."),
+  view(
+    "report",
+    "Show all that a Run did and cost.",
+    countFlag("--child-depth <n>", "how many levels of children's reports to include (default: 0)"),
+  ),
+  view("trace", "Show a Run and all below it, as a tree."),
   onRun(
     "records <runId>",
     "Show a Run's log so far.",
@@ -113,22 +146,26 @@ export const CALLS: Call[] = [
     usage: "list",
     about: "List Runs, newest first.",
     flags: [
-      textFlag("--tenant <name>", "only this tenant's"),
-      textFlag("--principal <name>", "only this principal's"),
-      labelFlag("only those with this label"),
-      choice("--lifecycle <state>", "only those that are so", ["queued", "running", "waiting", "stopping", "settled"]),
-      choice("--terminal-state <state>", "only those that ended so", TERMINAL_STATES),
-      listFlag("--wait [kinds]", "only those with an open Wait", ["approval", "question", "event", "time", "crash"]),
-      textFlag("--spec-name <name>", "only those of this Spec"),
-      textFlag("--version-hash <hash>", "only those of this Version"),
-      textFlag("--thread-id <runId>", "only those of this Thread"),
-      textFlag("--since <time>", "admitted at or after this ISO 8601 time"),
-      textFlag("--until <time>", "admitted before it"),
+      ...filters,
       countFlag("--page-size <n>", "how many at most (default: 50)", 1, 1000),
       textFlag("--page-token <token>", "an earlier page's nextPageToken"),
     ],
-    run: (client, _, { tenant, label, ...filter }) =>
-      client.list({ ...filter, labels: label, scope: tenant ? { tenant } : undefined }),
+    run: (client, _, options) => client.list(filterOf(options)),
+  },
+  {
+    usage: "usage",
+    about: "Sum the tokens and cost of Runs.",
+    flags: [
+      ...filters,
+      choice("--group-by <field>", "also give a sum for each of its values", [
+        "tenant",
+        "principal",
+        "specName",
+        "versionHash",
+        "day",
+      ]),
+    ],
+    run: (client, _, options) => client.usage(filterOf(options)),
   },
   onRun(
     "resume <runId>",

@@ -11,7 +11,7 @@ export const textFlag = (flags: string, about: string): Option =>
 
 export const countFlag = (flags: string, about: string, min = 0, max = 2 ** 32 - 1): Option =>
   new Option(flags, about).argParser((value) => {
-    if (/^\d+$/.test(value) && Number(value) >= min && Number(value) <= max) return Number(value);
+    if (/^-?\d+$/.test(value) && Number(value) >= min && Number(value) <= max) return Number(value);
     throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
   });
 

@@ -142,6 +142,74 @@ describe("Runs", () => {
   });
 });
 
+describe("workflows", () => {
+  const WORKFLOW = `kind: workflow
+name: fan
+steps:
+  - id: each
+    kind: foreach
+    items: { $ref: input }
+    steps:
+      - { id: say, kind: agent, agent: { name: parrot, model: fake, tools: [pay] }, input: { $ref: item } }
+`;
+  const COPY = "kind: workflow\nname: copy\nsteps: [{ id: same, kind: map, value: { $ref: input } }]";
+
+  beforeAll(async () => {
+    await words(["publish", "-", "--alias", "fan"], { stdin: WORKFLOW });
+    await words(["publish", "-", "--alias", "copy"], { stdin: COPY });
+  });
+
+  test.each([
+    ['"plain words"', "plain words\n"],
+    ['{"id":12345678901234567890123}', '{\n  "id": 12345678901234567890123\n}\n'],
+    ["0", "0\n"],
+    ["false", "false\n"],
+    ["null", "null\n"],
+  ])("ask prints the output %s", async (input, printed) => {
+    expect(await words(["ask", "copy", input, "--json"])).toBe(printed);
+  });
+
+  test("a tree is listed, reported, traced and summed, and has its root's priority", async () => {
+    const tenant = ["--tenant", "tree"];
+    expect(await json(["ask", "fan", '["a","b"]', "--json", "--priority", "-10", ...tenant])).toEqual(["a", "b"]);
+    const { runs: roots } = await json(["list", "--roots-only", ...tenant]);
+    expect(roots).toMatchObject([{ specName: "fan" }]);
+    const [{ runId }] = roots;
+    const { runs: children } = await json(["list", "--parent-run-id", runId]);
+    expect(children).toMatchObject(Array(2).fill({ specName: "parrot", parentRunId: runId }));
+    expect(await lines(["records", children[0].runId, "--limit", "1"])).toMatchObject([{ priority: -10 }]);
+
+    const report = await json(["report", runId]);
+    expect(report).toMatchObject({ children: [], totals: { modelCalls: 2 }, own: { modelCalls: 0 } });
+    expect((await json(["report", runId, "--child-depth", "1"])).children).toMatchObject([
+      { input: "a" },
+      { input: "b" },
+    ]);
+
+    const trace = await words(["trace", runId]);
+    expect(JSON.parse(trace)).toMatchObject({ id: runId, outputs: { output: ["a", "b"] } });
+    expect(trace.match(/"run_type": "llm"/g)).toHaveLength(2);
+
+    expect(await json(["usage", "--group-by", "specName", ...tenant])).toMatchObject({
+      runs: 3,
+      usage: report.totals.usage,
+      groups: [
+        { group: "fan", modelCalls: 0 },
+        { group: "parrot", modelCalls: 2 },
+      ],
+    });
+    expect(await json(["usage", "--roots-only", ...tenant])).toMatchObject({ runs: 1, modelCalls: 0, groups: [] });
+  });
+
+  test("a child's approval is decided through the root", async () => {
+    const [, runId] = /^RunWaiting: Run (\S+)/.exec(await refusal(["ask", "fan", '["call pay"]', "--json"]))!;
+    expect((await json(["list", "--wait", "child"])).runs).toMatchObject([{ runId }]);
+    await words(["resume", runId, "--wait-id", (await json(["status", runId])).waits[0].id, "--approve"]);
+    await words(["stream", runId]);
+    expect((await json(["answer", runId])).output).toEqual(["paid"]);
+  });
+});
+
 describe("control characters", () => {
   const NASTY = "a\x1b]0;title\x07\x9b2J\rb\tc\nd";
   const SHOWN = "a\\u001b]0;title\\u0007\\u009b2J\\u000db\tc\nd\n";
@@ -195,6 +263,11 @@ test.each([
   ["--label", ["ask", "echo", "hi", "--label", "plain"]],
   ["--json", ["ask", "echo", "hi", "--json"]],
   ["--deadline-seconds", ["ask", "echo", "hi", "--deadline-seconds", "0"]],
+  ["--priority", ["ask", "echo", "hi", "--priority", "-101"]],
+  ["--child-depth", ["report", "x", "--child-depth", "-1"]],
+  ["--group-by", ["usage", "--group-by", "model"]],
+  ["--parent-run-id", ["list", "--parent-run-id", "x"]],
+  ["--roots-only", ["list", "--roots-only", "--parent-run-id", "x"]],
   ["--after", ["stream", "x", "--after", "1.5"]],
   ["--since", ["list", "--since", "01/02/2024"]],
   ["--approve", ["resume", "x", "--approve", "--deny"]],
