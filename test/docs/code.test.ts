@@ -102,6 +102,41 @@ The Thread has 3 Runs.
   });
 });
 
+test("the batch example keeps its items' order, mends one answer and adds up the whole tree", async () => {
+  expect(await node("examples/batch-workflow.ts")).toEqual({
+    exit: 0,
+    stderr: "",
+    stdout: `[
+  { topic: 'delivery', urgent: false },
+  { topic: 'billing', urgent: true },
+  { topic: 'other', urgent: false }
+]
+3 children made 4 model calls.
+800 tokens in and 40 out cost $0.003.
+`,
+  });
+});
+
+test("the delegating example pays once its subagent's call is approved through the root", async () => {
+  expect(await node("examples/delegating-agent.ts")).toEqual({
+    exit: 0,
+    stderr: "",
+    stdout: `billing needs approval: refund {"order":"A1","cents":1250}
+The bank pays 1250 cents for A1.
+Agent: Billing has refunded A1.
+billing completed, with the approval of support desk.
+`,
+  });
+});
+
+test("the dev-server example's workflow prints its output", async () => {
+  const ask = ["ask", "examples/dev-server/check-orders.yaml", '{"orders": ["A1", "B2"]}', "--json"];
+  expect(JSON.parse((await runnel(ask, { cwd })).stdout)).toEqual([
+    { order: "A1", status: "A1 is being packed." },
+    { order: "B2", status: "B2 is being packed." },
+  ]);
+});
+
 test("the dev-server example answers, and cancels an order once that is approved", async () => {
   const run = async (...args: string[]) => (await runnel([...args, "--tenant", "example"], { cwd })).stdout;
   expect(await run("ask", "examples/dev-server/shop.yaml", "Where is A1?")).toBe("A1 is being packed.\n");
