@@ -2,16 +2,21 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import * as errors from "../../core/errors.js";
+import { FORMATS, patternAllowance } from "../../core/json-schema-patterns.js";
 import {
   CALLS_PER_TURN_MAX,
   CONTENT_BYTES_MAX,
   DEFAULT_LIMITS,
+  DELEGATION_DEPTH_MAX,
   MESSAGES_PER_RUN_MAX,
   MIB,
   SPEC_BYTES_MAX,
 } from "../../core/limits.js";
-import { specSchema } from "../../core/spec/schema.js";
+import { SPEC_NESTING_MAX } from "../../core/spec/plain.js";
+import { PROBLEMS_MAX } from "../../core/spec/problems.js";
+import { agentSchema, specJsonSchema } from "../../core/spec/schema.js";
 import { Client } from "../../sdk/client.js";
+import { EXPORT_SETTINGS } from "../../wiring/exports.js";
 import { PORTS, settingsFrom } from "../../wiring/settings.js";
 import { ROOT, runnel } from "../cli/shell.js";
 import { FENCE, filesIn, PAGES, read } from "./pages.js";
@@ -69,7 +74,11 @@ test("the errors page has every error with its gRPC code, and no other", () => {
 
 test("the errors page has every failure code, and no other", () => {
   const [ofModels] = found(SOURCE, /const FAILURE_CODES[^{]+(\{[^}]+)/g);
-  const defined = [...found(SOURCE, /(?:code: |failed\(\s*)"([A-Z][a-z]\w+)"/g), ...found(ofModels, /"(\w+)"/g)];
+  const [ofSteps] = found(SOURCE, /function callFailureCode([^}]+)/g);
+  const defined = [
+    ...found(SOURCE, /(?:code: |failed\(\s*|stepFailure\(\s*[\w.]+,\s*)"([A-Z][a-z]\w+)"/g),
+    ...found(ofModels + ofSteps, /"([A-Z]\w+)"/g),
+  ];
   const [, section] = read("docs/errors.md").split("## Failure codes");
   expect(new Set(found(section, /^\| `(\w+)`/gm))).toEqual(new Set(defined));
 });
@@ -84,6 +93,10 @@ test("the limits page has every limit, with its value", () => {
   expect(page).toContain(`| A Spec | ${SPEC_BYTES_MAX / MIB} MiB`);
   expect(page).toContain(`| ${figure(MESSAGES_PER_RUN_MAX)} | \`messagesPerRun\``);
   expect(page).toContain(`${CALLS_PER_TURN_MAX} tool calls`);
+  expect(page).toContain(`| Levels of children below a root | ${DELEGATION_DEPTH_MAX} |`);
+  expect(page).toContain(`| Lists and objects within one another | ${SPEC_NESTING_MAX} |`);
+  expect(page).toContain(`in all the patterns of a Spec | ${figure(patternAllowance().left)} |`);
+  expect(page).toContain(`the first ${figure(PROBLEMS_MAX)} problems`);
 });
 
 test("the operator's page has every setting, port and config key", () => {
@@ -91,14 +104,21 @@ test("the operator's page has every setting, port and config key", () => {
   const variables = found(SOURCE, /^ {2}([A-Z]+_[A-Z_]+): (?:z\b|key|address)/gm);
   const direct = found(SOURCE, /(?:env\.|\{ )(RUNNEL_[A-Z_]+)(?: \||,.*= process\.env)/g);
   const [fileSchema] = found(read("wiring/config-file.ts"), /const fileSchema([^]+?)^\}\)/gm);
-  expect(unnamed("docs/operating.md", [...variables, ...direct, ...found(fileSchema, /^ {2}(\w+):/gm)])).toEqual([]);
+  const own = variables.filter((name) => !(name in EXPORT_SETTINGS));
+  expect(unnamed("docs/operating.md", [...own, ...direct, ...found(fileSchema, /^ {2}(\w+):/gm)])).toEqual([]);
+  expect(unnamed("docs/traces.md", Object.keys(EXPORT_SETTINGS))).toEqual([]);
   for (const [name, value] of Object.entries(settingsFrom({})))
-    expect(page).toContain(`| \`${name}\` | \`${value}\` |`);
+    if (!(name in EXPORT_SETTINGS)) expect(page).toContain(`| \`${name}\` | \`${value}\` |`);
   for (const [name, port] of Object.entries(PORTS)) expect(page).toContain(`| \`${name}\` | ${port} |`);
 });
 
 test("every Spec field, call, Record and command is on its page", async () => {
-  expect(unnamed("docs/specs.md", Object.keys(specSchema.shape))).toEqual([]);
+  expect(unnamed("docs/specs.md", Object.keys((agentSchema as any).shape))).toEqual([]);
+  const { RunnelWorkflow, RunnelSteps, RunnelCondition } = specJsonSchema().$defs as any;
+  const steps = RunnelSteps.items.oneOf;
+  const keys = [RunnelWorkflow, RunnelCondition, ...steps].flatMap(({ properties }) => Object.keys(properties));
+  expect(unnamed("docs/workflows.md", [...keys, ...steps.map(({ properties }) => properties.kind.const)])).toEqual([]);
+  expect(unnamed("docs/children.md", Object.keys(FORMATS))).toEqual([]);
   const calls = Object.getOwnPropertyNames(Client.prototype).filter((name) => name !== "constructor");
   expect(unnamed("docs/calls.md", calls)).toEqual([]);
   const [body] = found(read("proto/runnel/v1/record.proto"), /oneof body \{([^}]+)/g);
