@@ -24,11 +24,10 @@ test("a cost is unknown without the usage, the price or the rate of a kind of to
 });
 
 test("one unknown cost makes the total unknown, and keeps what is known", () => {
-  const sum = noSpending();
-  spend(sum, { usage: usageOf({ input: 2 }), cost: "0.1" });
-  spend(sum, { usage: usageOf({ input: 3 }), cost: "0.2" });
+  let sum = spend(noSpending(), { usage: usageOf({ input: 2 }), cost: "0.1" });
+  sum = spend(sum, { usage: usageOf({ input: 3 }), cost: "0.2" });
   expect(totalCostOf(sum)).toBe("0.3");
-  spend(sum, {});
+  sum = spend(sum, {});
   expect(totalCostOf(sum)).toBeUndefined();
   expect(sum).toEqual({
     usage: usageOf({ input: 5 }),

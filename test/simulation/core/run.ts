@@ -13,7 +13,8 @@ export const text = (text: string) => ({ text, json: "" });
 
 export function admission(limits: object = {}, deadlineSeconds = 0, input = "Go.") {
   const dispatch = { scope: SCOPE, version: "v", input: text(input), deadlineSeconds, predecessor: undefined };
-  return admissionOf(dispatch, "v", { name: "agent", model: { name: "m" }, limits });
+  const spec = { name: "agent", model: { name: "m" }, limits };
+  return admissionOf({ ...dispatch, priority: 0, traceparent: "", tracestate: "" }, { hash: "v", spec });
 }
 
 /** What is left out has its default, as on the wire. */

@@ -1,4 +1,5 @@
-import { BUILTIN_TOOL_NAMES, type AgentSpec } from "../../../core/spec/schema.js";
+import { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
+import type { AgentSpec } from "../../../core/spec/schema.js";
 import type { World } from "../world.js";
 import { TOOLS } from "./tools.js";
 
