@@ -26,4 +26,9 @@ export function describeIssues(issues: readonly { message: string; path?: readon
   return lines.join("; ") + (issues.length > ISSUES_SHOWN ? `; and ${issues.length - ISSUES_SHOWN} more` : "");
 }
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+/** Users' code can throw anything. Only an object's `message` is shown, as its other fields may hold secrets. */
+export function messageOf(error: unknown): string {
+  if (Object(error) !== error) return String(error);
+  const { message } = error as { message?: unknown };
+  return typeof message === "string" ? message : "an object with no message was thrown";
+}
