@@ -6,6 +6,7 @@ import { CALLS_PER_TURN_MAX, CONTENT_BYTES_MAX } from "../../core/limits.js";
 import { ModelError, type ModelCall, type ModelErrorKind, type ModelRequest } from "../../core/model.js";
 import type { RunState } from "../../core/run/state.js";
 import type { ModelResult, Work } from "../../core/run/work.js";
+import { copyOfScope } from "../../core/scope.js";
 import type { Effect } from "../../gen/runnel/v1/record.js";
 import type { Flight } from "./flight.js";
 import type { LiveReply } from "./live-reply.js";
@@ -101,7 +102,7 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
 
     const call: ModelCall = {
       runId: state.runId,
-      scope: state.scope,
+      scope: copyOfScope(state.scope),
       get signal() {
         return flight.signal;
       },

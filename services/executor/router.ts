@@ -4,6 +4,7 @@ import { callId } from "../../core/ids.js";
 import { parseJson } from "../../core/json.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Action, Route } from "../../core/run/tool-path.js";
+import { copyOfScope } from "../../core/scope.js";
 import { needsApproval } from "../../core/spec/approval.js";
 import type { Spec } from "../../core/spec/schema.js";
 import type { ToolCall } from "../../gen/runnel/v1/record.js";
@@ -103,7 +104,8 @@ export class Router {
     if (!checkCall) return { verdict: "allow", reason: "" };
     const asked = { id: callId(runId, call), name, arguments: input, argumentsJson };
     return consult(
-      (signal) => checkCall({ runId, scope, specName: admission.specName, call: asked, effect, signal }),
+      (signal) =>
+        checkCall({ runId, scope: copyOfScope(scope), specName: admission.specName, call: asked, effect, signal }),
       logger,
     );
   }

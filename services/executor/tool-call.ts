@@ -3,6 +3,7 @@ import { clip, contentOf, oversize, textContent } from "../../core/content.js";
 import { callId } from "../../core/ids.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Work } from "../../core/run/work.js";
+import { copyOfScope } from "../../core/scope.js";
 import type { Content, ToolCall } from "../../gen/runnel/v1/record.js";
 import type { Flight } from "./flight.js";
 import type { Tool } from "./tools/tool.js";
@@ -31,7 +32,7 @@ export async function callTool(
     value = await tool.run(input, {
       id: callId(runId, call),
       runId,
-      scope,
+      scope: copyOfScope(scope),
       get signal() {
         return flight.signal;
       },
