@@ -1,5 +1,4 @@
 import type { Content } from "../../gen/runnel/v1/record.js";
-import { valueOf } from "../content.js";
 import { parseJson, type Json } from "../json.js";
 
 type Known<T> = Exclude<T, "unspecified" | "unrecognized">;
@@ -46,7 +45,7 @@ type MayBeUnset<T, K extends keyof T> = K extends Nullable
             ? true
             : false;
 
-/** Arguments that the model broke stay as its text. */
+/** Arguments that the model broke, and JSON that is nested too deeply to parse, stay as text. */
 function parsedOrText(text: string): Json {
   try {
     return parseJson(text || "{}");
@@ -58,7 +57,7 @@ function parsedOrText(text: string): Json {
 function plainValue(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value ?? null;
   if (Array.isArray(value)) return value.map(plainValue);
-  if ("json" in value) return valueOf(value as Content);
+  if ("json" in value) return value.json ? parsedOrText(value.json as string) : (value as Content).text;
   const result: Record<string, unknown> = {};
   for (const key in value) {
     const field = (value as Record<string, unknown>)[key];
