@@ -69,7 +69,8 @@ export function publishCalls({ log, scheduler, access }: Parts): Pick<GatewaySer
       } catch (error) {
         if (!(error instanceof SpecValidationError)) throw error;
         const [problems = []] = pagesOf(error.problems);
-        return { problems };
+        const more = error.problems.length - problems.length;
+        return { problems: more > 0 ? [...problems, { path: "", message: `and ${more} more` }] : problems };
       }
     },
   };
