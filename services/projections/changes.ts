@@ -1,6 +1,8 @@
 import type { WholeCommit } from "../../core/commit.js";
 import { noSpending, spend, type Spending } from "../../core/cost.js";
-import type { RunAdmitted, Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
+import { CorruptLog } from "../../core/errors.js";
+import { RUN_ID } from "../../core/ids.js";
+import type { Record, RunAdmitted, Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
 import type { Database } from "../../platform/database/database.js";
 
 /** What a batch of Commits does to one Run's row. */
@@ -34,6 +36,14 @@ const UPDATE = `update runnel_runs as r set ${[
   ...SUMMED.map((column) => `${column} = r.${column} + c.${column}`),
 ].join(", ")} from ${ROWS} as c where r.run_id = c.run_id and r.run_id = any($2::uuid[])`;
 
+/** A value that the database refused would fail its batch on every try, and so hold up every other Run's row. */
+function fitsInRow({ body }: Record, { tenant, principal }: Scope): boolean {
+  if (body?.$case === "modelCallFinished") return /^\d{1,30}(\.\d{1,18})?$/.test(body.value.cost ?? "0");
+  if (body?.$case !== "runAdmitted") return true;
+  const { versionHash, specName, threadId } = body.value;
+  return (!threadId || RUN_ID.test(threadId)) && !(tenant + principal + versionHash + specName).includes("\0");
+}
+
 /** Commits gathered into one change per Run, so that a short Run is written once. */
 export class Changes {
   readonly #byRun = new Map<string, Change>();
@@ -43,6 +53,8 @@ export class Changes {
   }
 
   add({ runId, scope, standing, records }: WholeCommit): void {
+    if (!records.every((record) => fitsInRow(record, scope)))
+      throw new CorruptLog(`The log of Run ${runId} holds an impossible cost, name or Thread.`);
     let change = this.#byRun.get(runId);
     if (!change) {
       change = { admitted: undefined, updateMs: 0, standing, terminalState: undefined, spending: noSpending() };
