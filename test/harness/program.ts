@@ -3,6 +3,7 @@ import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { fileURLToPath } from "node:url";
+import { onTestFinished } from "vitest";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -48,8 +49,9 @@ export class Program {
     });
   }
 
-  /** Starts it and waits for its end. */
+  /** Starts it and waits for its end, which is no later than the test's. */
   async run(): Promise<{ exit: number | string; output: string }> {
+    onTestFinished(() => void this.kill());
     this.start().catch(() => {});
     return { exit: await this.exited, output: this.output };
   }
