@@ -1,0 +1,27 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { admissionOf } from "../../core/admission.js";
+import { encodeCommit } from "../../core/commit.js";
+import { textContent } from "../../core/content.js";
+import { Draft } from "../../core/run/draft.js";
+import { parseSpec } from "../../core/spec/version.js";
+import { Record } from "../../gen/runnel/v1/record.js";
+import { TENANT, type Agent, type Deployment, type Run } from "../harness/index.js";
+
+/** Admits a Run whose log already holds these Records, as one Commit so that no executor gets in between. */
+export async function writeLog(runnel: Deployment, agent: Agent, bodies: object[]): Promise<Run> {
+  const [runId, hash] = [randomUUID(), await agent.publish()];
+  const scope = { tenant: TENANT, principal: "", labels: {} };
+  const dispatch = { scope, version: hash, input: textContent("Go."), deadlineSeconds: 0, predecessor: undefined };
+  const draft = Draft.admitting(runId, scope, admissionOf(dispatch, hash, parseSpec(agent.spec)).admission, Date.now());
+  for (const [[$case, value]] of bodies.map(Object.entries)) draft.add(Record.create({ body: { $case, value } }).body);
+  const { data } = encodeCommit(draft.state, randomBytes(8), 0, draft.records);
+  await runnel.storage.append({ tenant: TENANT, runId }, 0, data);
+  return runnel.run(runId);
+}
+
+/** The Records of an Attempt up to its first reply. */
+export const upToReply = (reply: object) => [
+  { attemptStarted: { attempt: 1, executor: "gone" } },
+  { modelCallStarted: { turn: 1, model: "any" } },
+  { modelCallFinished: { turn: 1, model: "any", outcome: "ok", finishReason: "stop", ...reply } },
+];
