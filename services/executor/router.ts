@@ -4,6 +4,7 @@ import { callId } from "../../core/ids.js";
 import { parseJson } from "../../core/json.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Action, Route } from "../../core/run/tool-path.js";
+import { copyOfScope } from "../../core/scope.js";
 import { needsApproval } from "../../core/spec/approval.js";
 import { servedToolsOf } from "../../core/spec/tree.js";
 import type { Spec } from "../../core/spec/types.js";
@@ -114,7 +115,8 @@ export class Router {
     if (!checkCall) return { verdict: "allow", reason: "" };
     const asked = { id: callId(runId, call), name, arguments: input, argumentsJson };
     return consult(
-      (signal) => checkCall({ runId, scope, specName: admission.specName, call: asked, effect, signal }),
+      (signal) =>
+        checkCall({ runId, scope: copyOfScope(scope), specName: admission.specName, call: asked, effect, signal }),
       logger,
     );
   }
