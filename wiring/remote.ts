@@ -26,5 +26,5 @@ export function addGateway(
   server.add(RunnelServiceDefinition, gateway.service);
   addLog(server, log, gateway.guardExecutor, logger);
   server.add(SchedulerServiceDefinition, scheduler, gateway.guardExecutor);
-  addReflection(server, [RunnelServiceDefinition.fullName]);
+  addReflection(server, [RunnelServiceDefinition.fullName, "grpc.health.v1.Health"]);
 }

@@ -1,6 +1,7 @@
 import { clip } from "../../core/content.js";
 import * as errors from "../../core/errors.js";
-import { ErrorInfo, type ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
+import { ErrorInfo } from "../../gen/google/rpc/error_info.js";
+import type { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
 import type { Logger } from "../logger.js";
 
 const { Internal, LimitExceeded, RunnelError, SpecValidationError, Unavailable } = errors;
@@ -69,6 +70,6 @@ export function errorOf({ code, message, details }: ErrorStatus, peer: string): 
   const broken =
     [CODES.UNAVAILABLE, CODES.CANCELLED, DEADLINE_EXCEEDED].includes(code) || message.includes("RST_STREAM");
   return broken
-    ? new Unavailable(`Cannot reach ${peer}: ${message}`)
+    ? new Unavailable(`Cannot reach ${peer}: ${message.replace(/\.? Resolution note: *$/, "")}`)
     : new Internal(`A call to ${peer} failed: ${message}`);
 }

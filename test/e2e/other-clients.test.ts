@@ -1,10 +1,9 @@
 import { execFile } from "node:child_process";
 import { readdir } from "node:fs/promises";
-import { basename, dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
-import { protoPath, service as healthService } from "grpc-health-check";
+import { service as healthService } from "grpc-health-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { calls, SERVICES, sharedDeployment, WIRINGS } from "../harness/index.js";
 import { scratchFolder } from "../servers/scratch-folder.js";
@@ -41,8 +40,8 @@ describe.each(WIRINGS)("%s", (wiring) => {
       toolCalls: [{ argumentsJson: '{"orderId":"A1"}', result: { text: "ok" } }],
     });
     await expect(ask("Report", { runId: "x" })).rejects.toThrow(/Code: NotFound\s+Message: There is no Run/);
-    const health = ["-import-path", dirname(protoPath), "-proto", basename(protoPath), runnel.address];
-    expect(JSON.parse(await curl(...health, "grpc.health.v1.Health/Check"))).toEqual({ status: "SERVING" });
+    await expect(ask("Report", { runId: "x" })).rejects.toThrow(/"reason":\s*"RunNotFound"/);
+    expect(JSON.parse(await curl(runnel.address, "grpc.health.v1.Health/Check"))).toEqual({ status: "SERVING" });
   });
 
   test("every service answers a health check without a key", async () => {
