@@ -4,6 +4,7 @@ import { AccessDenied, ConfigError, InvalidArgument } from "../core/errors.js";
 import type { Client } from "../sdk/client.js";
 import { connect } from "../sdk/connect.js";
 import type { Scope } from "../sdk/types.js";
+import { devFiles } from "../wiring/dev-files.js";
 
 export interface GatewayFlags {
   data: string;
@@ -28,7 +29,7 @@ async function lineOf(path: string): Promise<string | undefined> {
 async function findGateway({ data, address = variable("RUNNEL_ADDRESS") }: GatewayFlags) {
   const key = variable("RUNNEL_KEY");
   if (address && key) return { address, key };
-  const files = (await import("../wiring/dev.js")).devFiles(data);
+  const files = devFiles(data);
   const own = await lineOf(files.address);
   if (address && address !== own) {
     const why = own ? ` The key in ${data} goes only to its own server, at ${own}.` : "";

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { Argument, type Command } from "commander";
 import { ConfigError } from "../core/errors.js";
+import { devFiles } from "../wiring/dev-files.js";
 import type { Running } from "../wiring/process.js";
 import type { ServiceName } from "../wiring/settings.js";
 import { countFlag, DATA_DIR, textFlag } from "./flags.js";
@@ -72,7 +73,7 @@ async function runDev(flags: Flags & { data: string; demo?: true }): Promise<nev
     const given = settings.RUNNEL_CONFIG
       ? await (await import("../wiring/config-file.js")).loadConfig(settings.RUNNEL_CONFIG)
       : { models: [], options: {} };
-    const { dev, devFiles } = await import("../wiring/dev.js");
+    const { dev } = await import("../wiring/dev.js");
     const running = await dev({ dataDir: flags.data, settings, logger, ...(demo?.withDemo(given) ?? given) });
     console.log(`Runnel is serving on ${running.address}`);
     // Otherwise the command line would send the key to whatever takes the port next.

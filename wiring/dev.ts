@@ -7,6 +7,7 @@ import { RpcServer } from "../platform/rpc/server.js";
 import { folderError } from "../platform/servers/folder-lock.js";
 import { newKeySecret } from "../services/gateway/keys.js";
 import { startBackend } from "./backend.js";
+import { devFiles } from "./dev-files.js";
 import { prepareExecutor, type RuntimeOptions } from "./executor.js";
 import { exportOptionsIn, prepareExports } from "./exports.js";
 import { openLocalDatabase, openLocalStorage } from "./local.js";
@@ -21,9 +22,6 @@ export interface DevOptions {
   models: readonly ModelClient[];
   options: RuntimeOptions;
 }
-
-/** Where the command line finds a running `runnel dev`. */
-export const devFiles = (dataDir: string) => ({ key: join(dataDir, "key"), address: join(dataDir, "address") });
 
 async function keptKey(dataDir: string): Promise<string> {
   const file = devFiles(dataDir).key;

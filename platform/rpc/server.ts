@@ -71,7 +71,7 @@ export class RpcServer {
       const { code, message } = cause as NodeJS.ErrnoException;
       if (code === "EADDRINUSE")
         throw new PortInUse(`Port ${port} on ${host} is in use. Stop what holds it, or choose another with --port.`);
-      throw new ConfigError(`Cannot listen on port ${port} of ${host}: ${message}`, {}, { cause });
+      throw new ConfigError(`Cannot listen on port ${port} of ${host} (RUNNEL_HOST): ${message}`, {}, { cause });
     }
     const bound = this.#listener.address() as AddressInfo;
     return `${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
