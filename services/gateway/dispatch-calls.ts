@@ -159,6 +159,8 @@ export function dispatchCalls(
         inbox.leave();
       }
 
+      // The key may have been revoked while the Run went on.
+      await access.authorize(context?.key, "read");
       const records = await wholeRecords(log, target, all);
       const settlement = settlementOf(records);
       assert(settlement, `the stream of Run ${runId} ended before it settled`);
