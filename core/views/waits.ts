@@ -1,4 +1,4 @@
-import type { Record, ToolCall } from "../../gen/runnel/v1/record.js";
+import type { EventReceived, Record, ToolCall } from "../../gen/runnel/v1/record.js";
 import type { Wait } from "../../gen/runnel/v1/view.js";
 import { waitId } from "../ids.js";
 import { callsIn } from "../transcript.js";
@@ -9,10 +9,12 @@ import { isoTime } from "./time.js";
 export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
   const calls = new Map<number, ToolCall>();
   const waits = new Map<number, Wait>();
+  const events = new Map<number, EventReceived>();
   for (const record of records) {
     const { seq, timeMs, body } = record;
     for (const call of callsIn(record)) calls.set(call.call, call);
-    if (body?.$case === "waitOpened") {
+    if (body?.$case === "eventReceived") events.set(seq, body.value);
+    else if (body?.$case === "waitOpened") {
       const { kind, question, event, untilTimeMs, childRunId } = body.value;
       const call = calls.get(body.value.call);
       waits.set(seq, {
@@ -28,7 +30,8 @@ export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
         closeTime: undefined,
       });
     } else if (body?.$case === "waitClosed") {
-      const { wait: opened, outcome, by, principal } = body.value;
+      const { wait: opened, outcome, eventSeq } = body.value;
+      const { by, principal } = events.get(eventSeq) ?? body.value;
       const wait = waits.get(opened);
       if (wait)
         waits.set(opened, {
