@@ -1,6 +1,7 @@
 import { Conversation } from "../../core/conversation.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
+import { settlementOf } from "../../core/views/messages.js";
 import type { Record } from "../../gen/runnel/v1/record.js";
 import { readAncestors, wholeRecords } from "../../platform/read-log.js";
 import type { LogService } from "../../platform/rpc/services.js";
@@ -39,6 +40,8 @@ export async function loadHistory(log: LogService, { scope, admission }: RunStat
     room -= standing.headSeq;
     history.historyCut = room < 0;
     if (history.historyCut) break;
+    // Continuing a Run must not be a way to show the model what the policy kept from it.
+    if (settlementOf(commits.at(-1)?.records ?? [])?.failure?.code === "PolicyDenied") continue;
     logs.push(await wholeRecords(log, target, commits));
   }
   for (const records of logs.reverse()) {

@@ -4,6 +4,7 @@ import type { ModelRequest } from "../../core/model.js";
 import type { Draft } from "../../core/run/draft.js";
 import { endingOf, owed, type Effect } from "../../core/run/owed.js";
 import { decideWork } from "../../core/run/work.js";
+import { copyOfScope } from "../../core/scope.js";
 import type { Spec } from "../../core/spec/types.js";
 import { callsIn } from "../../core/transcript.js";
 import { Advance } from "../../core/workflow/advance.js";
@@ -99,7 +100,8 @@ export class Planner {
     if (!checkRun || state.turns + state.stepCount > 0) return { verdict: "allow", reason: "" };
     const [first] = run.transcript.entries;
     const content = first?.role === "user" ? first.content : run.transcript.keptAt(state.messages[0]?.seq ?? 0);
-    const { runId, scope } = state;
+    const { runId } = state;
+    const scope = copyOfScope(state.scope);
     const { specName, versionHash } = state.admission;
     const ruled = consult(
       (signal) => checkRun({ runId, scope, specName, versionHash, input: valueOf(content), signal }),
