@@ -7,6 +7,8 @@ export function queuedReasonOf(table: Table, runId: string, executors: Executor[
   const row = table.rows.get(runId);
   if (table.aside.has(runId)) return "The scheduler cannot read its log, and has set it aside.";
   if (!row || row.lease) return "It is about to start.";
+  if (table.newer.has(row.predecessor))
+    return `It continues Run ${row.predecessor}, which only a newer release can read.`;
   if (table.isBlocked(row)) return `It continues Run ${row.predecessor}, which has not settled.`;
   if (row.standing.retryTimeMs > Date.now()) {
     return `A model call failed, and is tried again at ${isoTime(row.standing.retryTimeMs)}.`;

@@ -1,5 +1,5 @@
 import { decodeCommit, decodeHead } from "../../core/commit.js";
-import { RunNotFound } from "../../core/errors.js";
+import { CorruptLog, RunNotFound } from "../../core/errors.js";
 import { admitted } from "../../core/run/evolve.js";
 import { standingOf } from "../../core/run/standing.js";
 import type { Logger } from "../../platform/logger.js";
@@ -41,8 +41,9 @@ export class Follower {
     const { storage, table } = this.options;
     const [snapshot, heads] = await Promise.all([loadSnapshot(storage), storage.heads()]);
     this.#checkpoint = snapshot.checkpoint;
-    for (const facts of snapshot.rows) table.add(facts);
     for (const runId of snapshot.aside) table.aside.add(runId);
+    for (const runId of snapshot.newer) table.newer.add(runId);
+    for (const facts of snapshot.rows) table.add(facts);
     await new Promise<void>((resolve, reject) => {
       const check = (): void =>
         void (heads.every((head, stream) => (this.#checkpoint[stream] ?? 0) >= head) && resolve());
@@ -98,7 +99,7 @@ export class Follower {
       const state = admitted(runId, scope, records[0]);
       const facts = factsOf(state, standing);
       // The Runs just before it may have been stopped while an earlier one goes on.
-      facts.predecessor = state.admission.ancestors.find((id) => table.rows.has(id)) ?? facts.predecessor;
+      facts.predecessor = state.admission.ancestors.find((id) => table.blocks(id)) ?? facts.predecessor;
       table.add(facts);
       return true;
     }
@@ -120,7 +121,9 @@ export class Follower {
       );
       table.aside.delete(runId);
       table.add(factsOf(state, standingOf(state)));
+      table.unblockAfter(runId);
     } catch (error) {
+      if (error instanceof RunNotFound || error instanceof CorruptLog) table.unblockAfter(runId);
       if (error instanceof RunNotFound) table.aside.delete(runId);
       else logger.warn({ runId, err: error }, "a Run stays set aside");
     }
@@ -140,7 +143,7 @@ export class Follower {
         budget,
       }),
     );
-    const snapshot = { checkpoint: [...this.#checkpoint], rows, aside: [...table.aside] };
+    const snapshot = { checkpoint: [...this.#checkpoint], rows, aside: [...table.aside], newer: [...table.newer] };
     this.#unsaved = 0;
     this.#saving = this.#saving
       .then(() => saveSnapshot(storage, snapshot))

@@ -6,6 +6,7 @@ import type { Logger } from "../../platform/logger.js";
 import type { Peer } from "../../platform/rpc/service.js";
 import type { LogService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
+import { awaitNewerAncestor } from "./ancestry.js";
 import { noteCost, overBudget } from "./budgets.js";
 import { Commands } from "./commands.js";
 import { Executor } from "./executor.js";
@@ -180,8 +181,10 @@ export class Scheduler implements SchedulerService {
     if (row?.lease?.executor !== executor || row.lease.attempt !== lease.attempt) return;
     if (note.$case === "returnPermit") this.#permits.release(row);
     else if (note.$case === "askPermit") this.#permit(executor, row, note.value);
-    else if (note.value.reason === "declined") this.#table.decline(row);
-    else if (note.value.reason === "corrupt")
+    else if (note.value.reason === "declined") {
+      this.#table.decline(row);
+      void awaitNewerAncestor(this.#commands, this.#table, row);
+    } else if (note.value.reason === "corrupt")
       this.#table.setAside(row.runId, new CorruptLog(`${executor.name} found the log corrupt.`));
     else this.#table.lose(row);
   }

@@ -11,10 +11,12 @@ export interface Snapshot {
   rows: Facts[];
   /** Runs whose logs this release could not read. */
   aside: string[];
+  /** Those of them that are of a newer format. */
+  newer: string[];
 }
 
 /** Part of the key, so that a release whose `Facts` differ never reads another's. */
-const LATEST = "scheduler.snapshot.v1";
+const LATEST = "scheduler.snapshot.v2";
 
 const latestIn = async (storage: Storage): Promise<string | undefined> => {
   const pointer = await storage.get(LATEST);
@@ -24,7 +26,7 @@ const latestIn = async (storage: Storage): Promise<string | undefined> => {
 export async function loadSnapshot(storage: Storage): Promise<Snapshot> {
   const prefix = await latestIn(storage);
   const data = prefix && (await getChunks(storage, prefix));
-  if (!data) return { checkpoint: Array<number>(storage.streams).fill(0), rows: [], aside: [] };
+  if (!data) return { checkpoint: Array<number>(storage.streams).fill(0), rows: [], aside: [], newer: [] };
   return JSON.parse((await promisify(gunzip)(data)).toString()) as Snapshot;
 }
 

@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { NewerFormat } from "../../core/errors.js";
 import type { Needs, Standing } from "../../gen/runnel/v1/record.js";
 import type { Logger } from "../../platform/logger.js";
 import { backoffMs } from "../../platform/retry.js";
@@ -28,6 +29,8 @@ export class Table {
   readonly rows = new Map<string, Row>();
   readonly queue = new Queue();
   readonly aside = new Set<string>();
+  /** Those of them that are left to a newer release. They may yet settle, so the Runs that continue them wait. */
+  readonly newer = new Set<string>();
   /** By the id of the predecessor that they wait for. */
   readonly #successors = new Map<string, Set<Row>>();
   /** Runs of one Version share one `Needs`, which keeps a row small. */
@@ -89,14 +92,31 @@ export class Table {
   setAside(runId: string, error: unknown): void {
     this.#options.logger.error({ runId, err: error }, "a Run is set aside");
     this.aside.add(runId);
+    if (error instanceof NewerFormat) this.newer.add(runId);
     const row = this.rows.get(runId);
     if (!row) return;
     this.#revoke(row);
     this.#remove(row);
   }
 
+  /** A Run that was left to a newer release has proved to be readable, corrupt or gone. */
+  unblockAfter(runId: string): void {
+    if (this.newer.delete(runId) && !this.rows.has(runId)) this.#passOn(runId, runId);
+  }
+
+  /** Whether the Runs that continue this one must wait. */
+  blocks(runId: string): boolean {
+    return this.rows.has(runId) || this.newer.has(runId);
+  }
+
   isBlocked(row: Row): boolean {
-    return row.predecessor !== "" && this.rows.has(row.predecessor);
+    return row.predecessor !== "" && this.blocks(row.predecessor);
+  }
+
+  block(row: Row, predecessor: string): void {
+    this.#successors.get(row.predecessor)?.delete(row);
+    row.predecessor = predecessor;
+    this.#review(row);
   }
 
   lease(row: Row, executor: Executor, attempt: number): void {
@@ -145,14 +165,15 @@ export class Table {
     this.#unlease(row);
     clearTimeout(row.timer);
     this.#successors.get(row.predecessor)?.delete(row);
-    const successors = this.#successors.get(row.runId);
-    this.#successors.delete(row.runId);
-    for (const successor of successors ?? []) {
-      // A Run that was stopped before it began leaves its successors to wait for what it was waiting for.
-      successor.predecessor = row.predecessor;
-      this.#review(successor);
-    }
+    // A Run that was stopped before it began leaves its successors to wait for what it was waiting for.
+    if (!this.newer.has(row.runId)) this.#passOn(row.runId, row.predecessor || row.runId);
     if (this.#active) this.#options.onGone(row);
+  }
+
+  #passOn(runId: string, predecessor: string): void {
+    const successors = this.#successors.get(runId);
+    this.#successors.delete(runId);
+    for (const successor of successors ?? []) this.block(successor, predecessor);
   }
 
   /** Puts a row where its standing says that it belongs. */
