@@ -24,6 +24,8 @@ const OUTCOMES: Partial<globalThis.Record<string, ToolOutcome>> = {
   PolicyDenied: "denied",
 };
 
+const IN_DOUBT = "One of its calls may or may not have taken effect. Check before you repeat it.";
+
 /** What a settled child tells its parent. `output` is its Record at `outputSeq`. */
 export function childReportOf(child: RunState, output: Record | undefined): ReportChild {
   const { runId: childRunId, settlement, waitedMs } = child;
@@ -31,6 +33,8 @@ export function childReportOf(child: RunState, output: Record | undefined): Repo
   if (settlement?.terminalState === "completed") return { ...report, outcome: "ok", result: outputIn(output) };
   const why = settlement?.failure?.message ?? settlement?.reason;
   const text = `${child.admission.specName} ended as ${settlement?.terminalState}${why ? `: ${why}` : "."}`;
+  // However it ended, a new child would begin again and repeat the write.
+  if (child.inDoubt) return { ...report, outcome: "unknown", result: textContent(`${text}\n${IN_DOUBT}`) };
   return { ...report, outcome: OUTCOMES[settlement?.failure?.code ?? ""] ?? "error", result: textContent(text) };
 }
 

@@ -34,6 +34,7 @@ export function finishToolCall(state: RunState, result: ToolCallFinished): void 
     must(call.stage === "closed" || (call.stage === "running" && state.held), `call ${result.call} is not running`);
     state.crashes = 0;
   }
+  if (result.outcome === "unknown" && call.effect !== "read") state.inDoubt = true;
   state.calls = state.calls.filter((open) => open !== call);
   if (call.step === 0) state.guards = guardsAfter(state.guards, result);
   else changeStep(state, openStep(state, call.step), { call: 0, outcome: result.outcome });

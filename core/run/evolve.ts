@@ -49,6 +49,7 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
     childCount: 0,
     callCount: 0,
     calls: [],
+    inDoubt: false,
     guards: { recent: [], failing: [] },
     waits: [],
     closedWaits: [],

@@ -63,6 +63,8 @@ export interface RunState {
 
   callCount: number;
   calls: readonly OpenCall[];
+  /** Some call that is not a read has ended with its outcome unknown. */
+  inDoubt: boolean;
   guards: Guards;
   waits: readonly OpenWait[];
   closedWaits: readonly ClosedWait[];
