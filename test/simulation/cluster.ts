@@ -11,7 +11,7 @@ import { prepareExecutor } from "../../wiring/executor.js";
 import { Process } from "./machine/loop.js";
 import { remoteStorage } from "./machine/remote-storage.js";
 import { recordedStorage } from "./recorded-storage.js";
-import { modelOf } from "./scenario/model.js";
+import { modelOf, PRICES } from "./scenario/model.js";
 import { policyOf } from "./scenario/policy.js";
 import { toolsOf } from "./scenario/tools.js";
 import type { World } from "./world.js";
@@ -132,12 +132,15 @@ export class Cluster {
 
   #bootExecutor(process: Process): Started<unknown> {
     const { world } = this;
-    const { concurrency, approvalSelectors, policy } = world.settings;
+    const { concurrency, approvalSelectors, policy, modelConcurrency, requestsPerMinute } = world.settings;
+    const limits = { concurrency: modelConcurrency || undefined, requestsPerMinute: requestsPerMinute || undefined };
     const start = prepareExecutor([modelOf(world)], {
       tools: toolsOf(world),
       policy: policy ? policyOf(world) : undefined,
       concurrency,
       approvalSelectors,
+      prices: PRICES,
+      modelLimits: modelConcurrency + requestsPerMinute > 0 ? { random: limits } : {},
     });
     const service = start({ log: this.#logLink(), scheduler: this.#schedulerLink(), logger: this.#logger });
     world.history.executors.set(service.name, process);

@@ -1,7 +1,7 @@
 import type { ModelRequest } from "../../core/model.js";
 import type { Commit, Record } from "../../gen/runnel/v1/record.js";
 import type { WatchEvent } from "../../gen/runnel/v1/runnel.js";
-import type { RunStatus } from "../../gen/runnel/v1/view.js";
+import type { RunStatus, Totals } from "../../gen/runnel/v1/view.js";
 import type { Verdict } from "../../services/executor/policy.js";
 import type { Tool } from "../../services/executor/tools/tool.js";
 import type { Process } from "./machine/loop.js";
@@ -66,6 +66,8 @@ export class RunHistory {
   plant: Plant | undefined;
   /** What `status` gave once everything was over. */
   lastStatus: RunStatus | Error | undefined;
+  /** What `report` gave then, for a Run with children. */
+  lastTotals: Totals | undefined;
   readonly #byType = new Map<string, Fact[]>();
 
   constructor(
@@ -107,6 +109,18 @@ export class RunHistory {
     return this.all("waitOpened").filter(({ seq }) => !this.closingOf(seq));
   }
 
+  get childWaits() {
+    return this.all("waitOpened").filter(({ kind }) => kind === "child");
+  }
+
+  /** Whether a Step that has timed out holds the Step which asked for this call. */
+  isCancelled(call: number): boolean {
+    const asked = this.all("callRequested").find((requested) => requested.call?.call === call);
+    for (let step = asked?.step ?? 0; step > 0; step = this.all("stepStarted")[step - 1].parent)
+      if (this.all("stepTimedOut").some((late) => late.step === step && late.seq > asked!.seq)) return true;
+    return false;
+  }
+
   closingOf(wait: number) {
     return this.all("waitClosed").find((closed) => closed.wait === wait);
   }
@@ -126,10 +140,11 @@ export class RunHistory {
     return last && !this.endOf(last.attempt) ? last : undefined;
   }
 
-  /** The Run gave up its executor, and no Wait has closed since. */
+  /** The Run gave up its executor, and no Wait or call has ended since. */
   get isParked(): boolean {
     const end = this.all("attemptEnded").at(-1);
-    return end?.reason === "parked" && !this.holder && (this.all("waitClosed").at(-1)?.seq ?? 0) < end.seq;
+    const news = [this.all("waitClosed").at(-1), this.all("toolCallFinished").at(-1)];
+    return end?.reason === "parked" && !this.holder && news.every((fact) => (fact?.seq ?? 0) < end.seq);
   }
 
   /** Those that the present Attempt is waiting for. */
@@ -169,6 +184,7 @@ export interface Complaint {
   message: string;
   runId?: string;
   error: unknown;
+  atMs: number;
 }
 
 export class History {
@@ -182,7 +198,7 @@ export class History {
   readonly drainedMs = new Map<Process, number>();
   /** By the name that each gives in the log. */
   readonly executors = new Map<string, Process>();
-  /** Each Spec by its hash. */
+  /** Each Spec by its name, children too. */
   readonly specs = new Map<string, any>();
 
   run(runId: string): RunHistory {
@@ -193,6 +209,17 @@ export class History {
 
   ancestorsOf(run: RunHistory): RunHistory[] {
     return run.admission.ancestors.map((runId) => this.run(runId));
+  }
+
+  /** The Run and those above it, root first. */
+  lineOf(run: RunHistory): RunHistory[] {
+    return [...run.admission.lineage.map((runId) => this.run(runId)), run];
+  }
+
+  /** The Run and all below it. */
+  treeOf(run: RunHistory): RunHistory[] {
+    const children = run.childWaits.flatMap(({ childRunId }) => this.runs.get(childRunId) ?? []);
+    return [run, ...children.flatMap((child) => this.treeOf(child))];
   }
 
   callsTo(method: UserCall["method"]): UserCall[] {

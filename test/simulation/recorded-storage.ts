@@ -8,6 +8,8 @@ import type { World } from "./world.js";
 const SHOWN = [
   "attempt",
   "turn",
+  "step",
+  "path",
   "call",
   "name",
   "kind",
@@ -20,7 +22,9 @@ const SHOWN = [
 ];
 
 function describe(fact: Fact): string {
-  const fields = SHOWN.map((key) => (fact as any)[key]).filter(Boolean);
+  const fields = SHOWN.map((key) => (fact as any)[key]).filter(
+    (field) => (field && typeof field !== "object") || Array.isArray(field),
+  );
   return `${fact.seq}:${fact.type}(${fields.join(" ")})`;
 }
 

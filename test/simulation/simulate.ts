@@ -1,6 +1,7 @@
 import { approvals } from "./checks/approvals.js";
 import { atMostOnce } from "./checks/at-most-once.js";
 import { Violation } from "./checks/check.js";
+import { children } from "./checks/children.js";
 import { corruptLogs } from "./checks/corrupt-logs.js";
 import { decisions } from "./checks/decisions.js";
 import { dispatches } from "./checks/dispatches.js";
@@ -13,6 +14,8 @@ import { readers } from "./checks/readers.js";
 import { recordedFirst } from "./checks/recorded-first.js";
 import { restarts } from "./checks/restarts.js";
 import { settlement } from "./checks/settlement.js";
+import { maxCost, modelLimits, totals } from "./checks/spending.js";
+import { steps } from "./checks/steps.js";
 import { threadOrder } from "./checks/thread-order.js";
 import { Cluster } from "./cluster.js";
 import type { History } from "./history.js";
@@ -28,9 +31,22 @@ const ALWAYS = {
   "paired-history": pairedHistory,
   "thread-order": threadOrder,
   approvals,
+  steps,
+  children,
+  "max-cost": maxCost,
+  "model-limits": modelLimits,
   "no-errors": noErrors,
 };
-const AT_THE_END = { settlement, restarts, "corrupt-logs": corruptLogs, decisions, dispatches, messages, readers };
+const AT_THE_END = {
+  settlement,
+  restarts,
+  "corrupt-logs": corruptLogs,
+  decisions,
+  dispatches,
+  messages,
+  readers,
+  totals,
+};
 
 /** Far more than any story needs, and less than the default limit on running time. */
 const STORY_MS_MAX = 600_000;

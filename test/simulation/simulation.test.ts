@@ -9,30 +9,45 @@ const SEEDS = 2000;
 /** A simulation that stopped reaching one of these would pass for the wrong reason. */
 const SITUATIONS = Object.entries({
   runSettled: "completed failed interrupted timed_out abandoned",
-  attemptEnded: "parked handed_back lost revoked",
+  attemptEnded: "parked handed_back lost revoked throttled",
   modelCallFinished: "ok failed cancelled lost",
   toolCallFinished: "ok error rejected denied cancelled unknown",
-  waitOpened: "approval question event time crash",
+  waitOpened: "approval question event time crash child",
   waitClosed: "approved denied answered elapsed expired cancelled",
+  stepStarted: "tool agent workflow parallel branch foreach loop map sleep wait human",
+  stepFinished: "completed failed skipped cancelled",
+  record: "stepTimedOut stepRetried outputProduced outputRejected descendantWaiting",
+  failure: "OutputInvalid CostUnknown LimitExceeded ModelRateLimited StepTimedOut ChildFailed OutcomeUnknown BadValue",
+  depth: "1 2 3",
+  child: "completed failed interrupted timed_out abandoned",
   refusal:
     "AlreadyDecided RunNotSuspended SuspensionExpired WaitNotFound InvalidArgument RunSettled IdempotencyConflict",
   status: "CorruptLog NewerFormat undelivered",
-  fault: "crash shutDown freeze cutOff breakStreams replace",
+  fault: "crash blackout shutDown freeze cutOff breakStreams replace",
   watch: "record delta reset",
-  run: "blob successor rerun",
+  run: "blob successor rerun warm answeredFromAbove",
 }).flatMap(([group, words]) => words.split(" ").map((word) => `${group} ${word}`));
 
 function* situationsIn({ runs, userCalls, faults, readers }: History): Generator<string> {
-  for (const { facts, commits, admission, toolCalls, lastStatus } of runs.values()) {
-    for (const fact of facts as any[])
+  for (const { facts, commits, admission, settlement, toolCalls, lastStatus } of runs.values()) {
+    for (const fact of facts as any[]) {
       yield `${fact.type} ${fact.terminalState ?? fact.outcome ?? fact.kind ?? fact.reason}`;
+      yield `record ${fact.type}`;
+      if (fact.failure) yield `failure ${fact.failure.code}`;
+      if (fact.type === "attemptStarted" && fact.seq > 100) yield "run warm";
+    }
+    yield `depth ${admission.lineage.length}`;
+    if (admission.lineage.length > 0) yield `child ${settlement?.terminalState}`;
     if (lastStatus instanceof Error) yield `status ${lastStatus.name}`;
     else if (lastStatus?.undelivered.length) yield "status undelivered";
     if (commits.some(({ records }) => records.some(({ blob }) => blob))) yield "run blob";
     if (!admission.input) yield "run successor";
     if (new Set(toolCalls.map(({ call }) => call)).size < toolCalls.length) yield "run rerun";
   }
-  for (const { error } of userCalls) yield `refusal ${error?.name}`;
+  for (const { request, response, error } of userCalls) {
+    yield `refusal ${error?.name}`;
+    if (response && request.waitId?.startsWith(request.runId) === false) yield "run answeredFromAbove";
+  }
   for (const { kind } of faults) yield `fault ${kind}`;
   for (const { events } of readers) for (const { event } of events) yield `watch ${event?.$case}`;
 }

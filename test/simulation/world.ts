@@ -18,6 +18,11 @@ function settingsOf(random: Random) {
     dispatches: random.int(1, 3),
     userActions: random.int(0, 14),
     faults: random.pick([0, 2, 4, 8, 12]),
+    /** How likely each is at each moment. A low rate saves some for late in a long Run. */
+    troubleRate: random.pick([0.25, 0.25, 0.07]),
+    /** 0 for no limit, as for the rate. */
+    modelConcurrency: random.pick([0, 0, 0, 1, 2]),
+    requestsPerMinute: random.pick([0, 0, 0, 0, 600]),
     plants: random.chance(0.12),
     policy: random.chance(0.4),
     approvalSelectors: random.chance(0.1) ? ["@write"] : [],
@@ -59,7 +64,7 @@ export class World {
 
   complain(message: string, error: unknown, runId?: string): void {
     this.trace(() => `error: ${message}: ${error}`);
-    this.history.complaints.push({ message, error, runId });
+    this.history.complaints.push({ message, error, runId, atMs: this.loop.nowMs });
   }
 
   /** Text that occurs nowhere else, so that checks can follow it. */

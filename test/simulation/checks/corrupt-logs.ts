@@ -2,17 +2,26 @@ import type { History, RunHistory } from "../history.js";
 import type { World } from "../world.js";
 import { ensure } from "./check.js";
 
-/**
- * Whether a Run need not settle: its log is spoilt, or it continues one that is left to a newer release. A corrupt log
- * also holds up its Thread until something reads it, which for a Wait or a hung call is when their limits run out.
- */
+export const continuesNewer = (history: History, run: RunHistory): boolean =>
+  history.ancestorsOf(run).some(({ plant }) => plant?.error === "NewerFormat");
+
+/** A corrupt log holds up others until something reads it, which for a Wait or a hung call is when their limits run out. */
+const goesUnread = (run: RunHistory): boolean =>
+  run.plant?.error === "CorruptLog" &&
+  ((!run.holder && run.openWaits.length > 0) || run.inFlight(run.toolCalls).some(({ hangs }) => hangs));
+
+/** Whether a Run need not settle: its log is spoilt, or it waits for a child or an earlier Run that never will. */
 export function isLeftAlone(history: History, run: RunHistory): boolean {
-  const holdsUp = (earlier: RunHistory): boolean =>
-    earlier.plant?.error === "NewerFormat" ||
-    (earlier.plant !== undefined &&
-      ((earlier.isParked && earlier.openWaits.length > 0) ||
-        earlier.inFlight(earlier.toolCalls).some(({ hangs }) => hangs)));
-  return run.plant !== undefined || history.ancestorsOf(run).some(holdsUp);
+  const waitsForSpoilt = ({ plant, openWaits }: RunHistory): boolean =>
+    !plant &&
+    openWaits.some(({ childRunId }) => {
+      const child = history.runs.get(childRunId);
+      return child && (child.plant?.error === "NewerFormat" || goesUnread(child) || waitsForSpoilt(child));
+    });
+  if (run.plant) return true;
+  return (
+    waitsForSpoilt(run) || history.ancestorsOf(run).some((earlier) => goesUnread(earlier) || waitsForSpoilt(earlier))
+  );
 }
 
 /** Guarantee 9: an impossible log is refused and never repaired, and a newer one is not called corrupt. */
@@ -20,8 +29,9 @@ export function corruptLogs({ history }: World): void {
   for (const run of history.runs.values()) {
     const { plant, lastStatus } = run;
     const refusal = lastStatus instanceof Error ? lastStatus.name : undefined;
+    const showsNewerChild = history.treeOf(run).some((below) => below.plant?.error === "NewerFormat");
     ensure(
-      refusal === plant?.error,
+      refusal === plant?.error || (!plant && refusal === "NewerFormat" && showsNewerChild),
       run,
       `its log holds ${plant?.kind ?? "no flaw"}, and status gave ${refusal ?? "no error"}`,
     );

@@ -30,16 +30,22 @@ export function decisions({ history }: World): void {
   for (const call of history.callsTo("resume")) {
     const { request, response, error, malformed } = call;
     const run = history.run(request.runId);
-    const traces = [...run.all("waitClosed"), ...run.all("eventReceived")].filter(({ by }) => by === request.by).length;
+    const tree = history.treeOf(run);
+    const owner = tree.find(({ runId }) => request.waitId?.startsWith(runId)) ?? run;
+    const traces = tree
+      .flatMap((below) => [...below.all("waitClosed"), ...below.all("eventReceived")])
+      .filter(({ by }) => by === request.by).length;
     ensure(traces <= (malformed ? 0 : 1), run, `the resume of ${request.by} left ${traces} Records`);
-    if (error && (error.name === "Unavailable" || error.name === run.plant?.error)) continue;
+    if (error && (error.name === "Unavailable" || tree.some(({ plant }) => plant?.error === error.name))) continue;
+    // The Run that was named cannot tell that the Wait of a corrupt log is below it.
+    if (error && owner !== run && owner.plant) continue;
 
     if (error) {
       ensure((malformed ? MALFORMED : TOO_LATE).includes(error.name), run, `${request.by} got ${error}`);
       ensure(traces === 0, run, `${request.by} got ${error.name}, and changed the Run`);
     }
     if (malformed) ensure(!response, run, `the malformed resume of ${request.by} was accepted`);
-    else if (request.waitId) checkDecision(run, call);
+    else if (request.waitId) checkDecision(owner, call);
     else if (response) ensure(traces === 1, run, `the event of ${request.by} was accepted and lost`);
   }
 

@@ -6,14 +6,20 @@ export function dispatches({ history }: World): void {
   const runs = [...history.runs.values()];
   const owners = new Map<string, string>();
   for (const { request, response, error } of history.callsTo("dispatch")) {
-    const [run, twin] = runs.filter(({ admission }) => admission.input?.text === request.input.text);
+    const [run, twin] = runs.filter(
+      ({ admission }) => admission.lineage.length === 0 && admission.input?.text === request.input.text,
+    );
     ensure(!twin, twin, `it has the same dispatch as ${run?.label}`);
     const conflicts = error?.name === "IdempotencyConflict";
     if (response)
       ensure(response.runId === run?.runId, run, "a dispatch was acknowledged with a Run that is not its own");
     else if (conflicts) ensure(!run, run, "its dispatch was refused");
     else {
-      const excused = error?.name === "Unavailable" || runs.some(({ plant }) => plant && plant.error === error?.name);
+      const followsChild = history.runs.get(request.continues)?.admission.lineage.length;
+      const excused =
+        error?.name === "Unavailable" ||
+        (followsChild && error?.name === "InvalidArgument" && !run) ||
+        runs.some(({ plant }) => plant && plant.error === error?.name);
       ensure(excused, run, `a dispatch got ${error}`);
       continue;
     }

@@ -6,7 +6,9 @@ export function fencing({ history, settings: { leaseMs, weather } }: World): voi
   // News of an Attempt's end takes time, so a call may begin just after it. A Lease bounds that time at worst.
   const newsIsPrompt =
     weather.slow === 0 &&
-    history.faults.every(({ kind, process }) => kind !== "cutOff" && /^(log|gateway)/.test(process.name));
+    history.faults.every(
+      ({ kind, process }) => kind !== "cutOff" && kind !== "blackout" && /^(log|gateway)/.test(process.name),
+    );
   const lateMsMax = newsIsPrompt ? 10 : leaseMs;
 
   for (const run of history.runs.values()) {

@@ -57,6 +57,14 @@ export function messages(world: World): void {
         target,
         "a message was refused without cause",
       );
+    } else if (error?.name === "InvalidArgument") {
+      const { workflow, lineage } = target.admission;
+      const needsSuccessor = request.queue === "nextRun" || target.stop?.terminalState === "interrupted";
+      ensure(
+        entries.length === 0 && (workflow || (lineage.length > 0 && needsSuccessor)),
+        target,
+        `a send got ${error}`,
+      );
     } else {
       const excused = error?.name === "Unavailable" || runs.some(({ plant }) => plant && plant.error === error?.name);
       ensure(excused, target, `a send got ${error}`);

@@ -2,7 +2,15 @@ import type { World } from "../world.js";
 import { ensure } from "./check.js";
 import { isLeftAlone } from "./corrupt-logs.js";
 
-const STARTS = ["modelCallStarted", "toolCallStarted", "waitOpened", "messagesDelivered"];
+const STARTS = [
+  "modelCallStarted",
+  "toolCallStarted",
+  "waitOpened",
+  "messagesDelivered",
+  "stepStarted",
+  "callRequested",
+  "stepRetried",
+];
 
 /** Guarantee 5: every Run settles exactly once, with a result for every call. Nothing starts after a stop. */
 export function settlement({ history }: World): void {
@@ -36,7 +44,9 @@ export function settlement({ history }: World): void {
     );
     pair(
       "calls",
-      replies.flatMap(({ toolCalls }) => toolCalls.map(({ call }) => call)),
+      [...replies.flatMap(({ toolCalls }) => toolCalls), ...run.all("callRequested").map(({ call }) => call!)].map(
+        ({ call }) => call,
+      ),
       run.all("toolCallFinished").map(({ call }) => call),
     );
     pair(

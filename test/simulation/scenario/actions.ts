@@ -17,12 +17,19 @@ export function dispatch(users: Users, predecessor?: RunHistory): void {
     // Few enough that they collide, within a tenant and across tenants.
     idempotencyKey: random.chance(0.8) ? `key${random.int(1, 12)}` : "",
     deadlineSeconds: random.chance(0.15) ? random.spread(0.005, 8) : undefined,
+    priority: random.pick([0, 0, 0, -1, 5]),
     continues: predecessor?.runId,
   });
 }
 
-/** A decision that fits the Wait, whether or not it is still open. Its `by` marks the Record that it causes. */
-export function decide(users: Users, run: RunHistory, { seq, kind }: Fact<"waitOpened">): void {
+/** Its root, itself or any Run between. */
+const selfOrAbove = ({ world }: Users, run: RunHistory): RunHistory => world.random.pick(world.history.lineOf(run));
+
+export const needsPerson = ({ kind }: Fact<"waitOpened">): boolean => kind !== "time" && kind !== "child";
+
+/** A decision that fits the Wait, open or not. Its `by` marks the Record that it causes. */
+export function decide(users: Users, run: RunHistory, wait: Fact<"waitOpened">): void {
+  const { seq, kind } = wait;
   const { world } = users;
   const { random } = world;
   const payload = { text: world.content("answer") };
@@ -36,8 +43,13 @@ export function decide(users: Users, run: RunHistory, { seq, kind }: Fact<"waitO
     ],
     crash: [{ approved: true }, { approved: false }, { payload }],
   }[kind as string] ?? [{ payload }];
-  const request = { ...on(run), waitId: waitIdOf(run, seq), by: world.tag("person"), ...random.pick<object>(fitting) };
-  users.command("resume", request, kind === "time");
+  const request = {
+    ...on(selfOrAbove(users, run)),
+    waitId: waitIdOf(run, seq),
+    by: world.tag("person"),
+    ...random.pick<object>(fitting),
+  };
+  users.command("resume", request, !needsPerson(wait));
 }
 
 export function interrupt(users: Users, run: RunHistory): void {
@@ -57,7 +69,7 @@ const send: Action = (users, run) => {
 const sendEvent: Action = (users, run) => {
   const { world } = users;
   users.command("resume", {
-    ...on(run),
+    ...on(selfOrAbove(users, run)),
     event: world.random.pick(EVENTS),
     payload: { text: world.content("event") },
     by: world.tag("person"),
@@ -105,6 +117,7 @@ const read: Action = (users, run) => {
 export const ACTIONS: [number, Action][] = [
   [6, send],
   [2, interrupt],
+  [1, (users, run) => interrupt(users, selfOrAbove(users, run))],
   [2, dispatch],
   [2, sendEvent],
   [3, decideAny],

@@ -68,7 +68,13 @@ const replace: Fault = (world, _, node) => {
   return ms;
 };
 
-const FAULTS = { crash, shutDown, freeze, cutOff, breakStreams, replace };
+/** Every service dies at once, so whatever a tree still needs must be worked out from the logs alone. */
+const blackout: Fault = (world, cluster) => {
+  const nodes = [cluster.gateway, cluster.scheduler, ...cluster.logs, ...cluster.executors];
+  return Math.max(...nodes.filter(({ serving }) => serving).map((node) => crash(world, cluster, node)));
+};
+
+const FAULTS = { crash, blackout, shutDown, freeze, cutOff, breakStreams, replace };
 
 export function someFaults({ random }: World): (keyof typeof FAULTS)[] {
   const all = Object.keys(FAULTS) as (keyof typeof FAULTS)[];

@@ -12,11 +12,26 @@ import { durationMs, invocationIn, watchSignal, work } from "./invocation.js";
 
 export const EVENTS = ["paid", "shipped"];
 
+/** Of every call whose usage is known. Sums of it are exact as numbers. */
+export const CALL_COST = 0.25;
+export const PRICES = { random: { input: 25_000, output: 0 } };
+
+/** Half of them fit the schema. */
+const answersWith = (words: string): string[] => [
+  JSON.stringify({ n: 1, words }),
+  `\`\`\`json\n${JSON.stringify({ n: 2, words })}\n\`\`\``,
+  JSON.stringify({ n: words }),
+  words,
+];
+
 function toolCallOf({ random }: World, { tools }: ModelRequest): ModelToolCall {
-  const name = tools.length === 0 || random.chance(0.03) ? "invented" : random.pick(tools).name;
+  const children = tools.filter(({ name }) => name.startsWith("spec"));
+  const choice = children.length > 0 && random.chance(0.4) ? children : tools;
+  const name = tools.length === 0 || random.chance(0.03) ? "invented" : random.pick(choice).name;
   const fitting = {
     n: random.int(1, 3),
     question: "Which?",
+    task: "Help.",
     event: random.pick(EVENTS),
     seconds: random.pick([0, 0.01, 2]),
   };
@@ -44,16 +59,19 @@ async function reply(world: World, invocation: ModelInvocation, call: ModelCall)
   await work(world, hangs ? Infinity : durationMs(world), signal);
 
   if (random.chance(0.08))
-    throw new ModelError("unavailable", "Try later.", { retryAfterMs: random.pick([0, 0, 1500]) });
+    throw new ModelError(random.pick(["unavailable", "rate_limited"] as const), "Try later.", {
+      retryAfterMs: random.pick([0, 0, 1500]),
+    });
   if (random.chance(0.01)) throw new ModelError("quota", "Never again.");
   const isFirst = request.messages.at(-1)?.role === "user";
   const calls = random.chance(isFirst ? 0.8 : 0.35) ? random.pick([1, 1, 2, 3, 4]) : 0;
+  const words = (random.chance(0.05) ? "" : said.text) + world.tag("end");
   return {
-    text: (random.chance(0.05) ? "" : said.text) + world.tag("end"),
+    text: calls === 0 && request.system.includes("JSON Schema") ? random.pick(answersWith(words)) : words,
     reasoning: said.reasoning,
     toolCalls: Array.from({ length: calls }, () => toolCallOf(world, request)),
     finishReason: random.chance(0.04) ? random.pick(["length", "refusal"] as const) : "stop",
-    usage: { input: 10, cacheRead: 0, cacheWrite: 0, output: 5, reasoning: 0 },
+    usage: random.chance(0.02) ? undefined : { input: 10, cacheRead: 0, cacheWrite: 0, output: 5, reasoning: 0 },
   };
 }
 

@@ -1,39 +1,106 @@
+import { DELEGATION_DEPTH_MAX } from "../../../core/limits.js";
 import { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
-import type { AgentSpec } from "../../../core/spec/schema.js";
+import type { AgentSpec, WorkflowSpec } from "../../../core/spec/schema.js";
 import type { World } from "../world.js";
-import { TOOLS } from "./tools.js";
+import { CALL_COST } from "./model.js";
+import { longSteps, randomSteps } from "./steps.js";
+import { isServed, TOOLS } from "./tools.js";
 
 /** A limit is either far below this, and left to run out, or its default, which no simulation lasts for. */
 export const SHORT_SECONDS_MAX = 60;
 
-function agent({ random }: World): AgentSpec {
-  const maybe = (probability: number, values: number[]) =>
-    random.chance(probability) ? random.pick(values) : undefined;
-  const tools = [...new Set(Array.from({ length: random.int(1, 4) }, () => random.pick(TOOLS).name))];
-  return {
-    name: "agent",
-    instructions: "Work.",
-    model: "random",
-    tools: [...tools, ...random.some(BUILTIN_TOOL_NAMES, 0.25)],
-    approvalSelectors: random.chance(0.25) ? [random.pick(["@write", "@all", tools[0]])] : [],
-    limits: {
-      maxTurns: random.pick([2, 4, 8, 8]),
-      maxRunningSeconds: maybe(0.2, [0.02, 1, 8]),
-      maxQueueSeconds: maybe(0.1, [0.01, 1, 8]),
-      maxWaitSeconds: maybe(0.25, [0.01, 1, 5]),
-      maxHistoryRecords: maybe(0.2, [0, 15]),
-      maxModelRetries: maybe(0.3, [0, 1]),
-      retryBackoffSeconds: maybe(0.7, [0, 0.01]),
-      modelIdleSeconds: random.pick([1, 6]),
-      maxCrashes: maybe(0.2, [1, 2]),
-      stopGraceSeconds: maybe(0.5, [0, 0.01, 1]),
-      finishGraceSeconds: random.pick([0, 0.5, 8, 20]),
-    },
-  };
+const SCHEMA = { type: "object", properties: { n: { type: "number" } }, required: ["n"] };
+
+/** Where in a tree a Spec stands. */
+export interface Place {
+  world: World;
+  /** The most that it may use. */
+  tools: string[];
+  /** How many levels of children it is to have. */
+  levels: number;
 }
 
-/** Each kind of Spec, by weight. `published` holds the hashes of earlier ones, for a Spec that refers to others. */
-const KINDS: [number, (world: World, published: readonly string[]) => object][] = [[1, agent]];
+const maybe = <Item>({ random }: World, probability: number, values: readonly Item[]) =>
+  random.chance(probability) ? random.pick(values) : undefined;
 
-export const randomSpec = (world: World, published: readonly string[]): object =>
-  world.random.weighted(KINDS)(world, published);
+/** Checks find a Run's Spec by its name, which no other has. */
+function named<Spec extends object>({ world, levels }: Place, tool: string | undefined, fields: Spec, limits: object) {
+  // In a tree one tight limit would mostly end all before it had grown.
+  const tight = (probability: number, values: number[]) => maybe(world, probability / (1 + 2 * levels), values);
+  const spec = {
+    name: world.tag("spec").replace(/\W/g, ""),
+    description: "Works.",
+    ...fields,
+    approvalSelectors: world.random.chance(0.2) ? [world.random.pick(["@write", "@all", tool ?? "@write"])] : [],
+    limits: {
+      maxRunningSeconds: tight(0.2, [0.02, 1, 8]),
+      maxQueueSeconds: tight(0.1, [0.01, 1, 8]),
+      maxWaitSeconds: tight(0.25, [0.01, 1, 5]),
+      maxHistoryRecords: maybe(world, 0.2, [0, 15]),
+      maxCrashes: tight(0.2, [1, 2]),
+      stopGraceSeconds: maybe(world, 0.5, [0, 0.01, 1]),
+      finishGraceSeconds: world.random.pick([0, 0.5, 8, 20]),
+      maxChildren: maybe(world, 0.1, [0, 1, 3]),
+      maxOpenChildren: maybe(world, 0.3, [1, 2]),
+      maxCost: maybe(world, levels > 0 ? 0.3 : 0.08, [CALL_COST / 2, 2 * CALL_COST, 4 * CALL_COST]),
+      ...limits,
+    },
+  };
+  world.history.specs.set(spec.name, spec);
+  return spec;
+}
+
+function agent(place: Place): AgentSpec {
+  const { world, levels } = place;
+  const { random } = world;
+  const served = place.tools.filter(isServed);
+  const tools = [...new Set(Array.from({ length: random.int(1, levels > 0 ? 2 : 4) }, () => random.pick(served)))];
+  const granted = [...tools, ...random.some(BUILTIN_TOOL_NAMES, 0.25).filter((name) => place.tools.includes(name))];
+  const below = { world, tools: granted, levels: levels - 1 };
+  const child = levels === 0 ? undefined : random.chance(0.6) ? agent(below) : workflow(below);
+  const isWorkflow = child && "steps" in child;
+  const fields = {
+    instructions: "Work.",
+    model: "random",
+    tools: [...granted, ...(isWorkflow ? [child] : [])],
+    subagents: child && !isWorkflow ? [child] : undefined,
+    outputSchema: maybe(world, 0.2, [SCHEMA]),
+  };
+  return named(place, child && random.chance(0.5) ? child.name : tools[0], fields, {
+    maxTurns: random.pick(levels > 0 ? [2, 3, 4] : [2, 4, 8, 8]),
+    maxModelRetries: maybe(world, 0.3, [0, 1]),
+    maxRateLimitRetries: maybe(world, 0.3, [0, 1]),
+    maxOutputRepairs: maybe(world, 0.4, [0, 1]),
+    retryBackoffSeconds: maybe(world, 0.7, [0, 0.01]),
+    modelIdleSeconds: random.pick([1, 6]),
+  });
+}
+
+function workflow(place: Place, stepsOf = randomSteps): WorkflowSpec {
+  const { world } = place;
+  const below = { ...place, levels: place.levels - 1 };
+  const fields = {
+    kind: "workflow" as const,
+    steps: stepsOf(place, { agent: () => agent(below), workflow: () => workflow(below) }),
+    output: maybe(world, 0.2, [{ from: { $ref: "input" } }, { $text: "Done." }, { $ref: "input.missing" }]),
+  };
+  return named(place, undefined, fields, { maxSteps: maybe(world, 0.05, [2, 6]) });
+}
+
+const root = (world: World, levels: number): Place => ({
+  world,
+  tools: [...TOOLS.map(({ name }) => name), ...BUILTIN_TOOL_NAMES],
+  levels,
+});
+const someLevels = ({ random }: World): number => random.pick([1, 1, 1, 1, 2, DELEGATION_DEPTH_MAX]);
+
+/** Each kind of Spec, by weight. */
+const KINDS: [number, (world: World) => object][] = [
+  [8, (world) => agent(root(world, 0))],
+  [3, (world) => agent(root(world, someLevels(world)))],
+  [4, (world) => workflow(root(world, 0))],
+  [4, (world) => workflow(root(world, someLevels(world)))],
+  [0.5, (world) => workflow(root(world, 1), longSteps)],
+];
+
+export const randomSpec = (world: World): object => world.random.weighted(KINDS)(world);

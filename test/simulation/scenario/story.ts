@@ -1,22 +1,23 @@
-import { isLeftAlone } from "../checks/corrupt-logs.js";
+import { continuesNewer, isLeftAlone } from "../checks/corrupt-logs.js";
 import type { Cluster } from "../cluster.js";
 import type { RunHistory } from "../history.js";
 import { CALM, DELAY_MS_MAX } from "../machine/network.js";
 import type { World } from "../world.js";
-import { ACTIONS, decide, dispatch, interrupt } from "./actions.js";
+import { ACTIONS, decide, dispatch, interrupt, needsPerson } from "./actions.js";
 import { someFaults, strike } from "./faults.js";
 import { plant } from "./plants.js";
 import { randomSpec, SHORT_SECONDS_MAX } from "./specs.js";
 import { Users } from "./users.js";
 
 const ROUND_MS = 500;
+/** How long users wait for a release that can read a newer log. */
+const UPGRADE_PATIENCE_MS = 4000;
 
 async function publish(world: World, users: Users): Promise<void> {
   for (let count = world.random.pick([1, 1, 2]); count > 0; count--) {
-    const spec = randomSpec(world, users.versions);
+    const spec = randomSpec(world);
     const { hash } = await users.call("publish", { spec: JSON.stringify(spec), context: {} });
     world.trace(() => `published ${hash.slice(0, 8)} ${JSON.stringify(spec)}`);
-    world.history.specs.set(hash, spec);
     users.versions.push(hash);
   }
 }
@@ -37,15 +38,15 @@ async function storm(world: World, cluster: Cluster, users: Users): Promise<void
   const seen = new Set<object>();
   world.onMoment = (run) => {
     if (!world.storming) return;
-    if (random.chance(0.25) && userActions-- > 0) soon(() => random.weighted(ACTIONS)(users, run));
-    if (random.chance(0.25) && faults-- > 0)
+    if (random.chance(settings.troubleRate) && userActions-- > 0) soon(() => random.weighted(ACTIONS)(users, run));
+    if (random.chance(settings.troubleRate) && faults-- > 0)
       soon(
         () => (troubledUntilMs = Math.max(troubledUntilMs, strike(world, cluster, random.pick(faultKinds), run))),
         3,
       );
     if (plants && random.chance(0.1)) plants = (plant(world, cluster, run), false);
     for (const wait of run.all("waitOpened")) {
-      if (seen.has(wait) || wait.kind === "time") continue;
+      if (seen.has(wait) || !needsPerson(wait)) continue;
       seen.add(wait);
       for (let people = random.pick([0, 1, 1, 1, 2]); people > 0; people--) soon(() => decide(users, run, wait), 50);
     }
@@ -63,9 +64,11 @@ async function storm(world: World, cluster: Cluster, users: Users): Promise<void
 
 /** Does for a Run only what nothing but a person or a limit of days could do. More would hide a Run that is stuck. */
 function attend(users: Users, run: RunHistory): void {
+  const { history, loop, healedMs } = users.world;
   const { maxWaitSeconds, maxRunningSeconds } = run.limits;
-  const wait = run.openWaits.find(({ kind }) => kind !== "time");
-  if (wait && run.isParked && maxWaitSeconds > SHORT_SECONDS_MAX) decide(users, run, wait);
+  if (run.isParked && maxWaitSeconds > SHORT_SECONDS_MAX)
+    for (const wait of run.openWaits.filter(needsPerson)) decide(users, run, wait);
+  if (continuesNewer(history, run) && !run.stop && loop.nowMs > healedMs + UPGRADE_PATIENCE_MS) interrupt(users, run);
   const hung = run.inFlight(run.toolCalls).some(({ hangs }) => hangs);
   if (hung && !run.stop && maxRunningSeconds > SHORT_SECONDS_MAX) interrupt(users, run);
 }
@@ -103,6 +106,8 @@ export async function tellStory(world: World, cluster: Cluster, onRound: () => v
         ({ status }) => status,
         (error) => error,
       );
+      if (run.childWaits.length === 0 || !run.settlement || history.treeOf(run).some(({ plant }) => plant)) continue;
+      run.lastTotals = (await users.call("report", { runId: run.runId })).report?.totals;
     }
   } while (unfinished(world, cluster));
 }

@@ -19,6 +19,7 @@ function toolsDescribedAs(description: string): Tool[] {
 }
 
 export const TOOLS = toolsDescribedAs("Works.");
+export const isServed = (name: string): boolean => TOOLS.some((tool) => tool.name === name);
 /** As after an upgrade, which voids approvals. */
 const REDEFINED = toolsDescribedAs("Works otherwise.");
 
