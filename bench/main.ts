@@ -1,10 +1,11 @@
 import { Argument, Command } from "commander";
+import { batch } from "./batch.js";
 import { control } from "./control.js";
 import { reference } from "./reference.js";
 import type { Suite } from "./suite.js";
 import { waiting } from "./waiting.js";
 
-const SUITES: Record<string, Suite> = { reference, control, waiting };
+const SUITES: Record<string, Suite> = { reference, control, waiting, batch };
 
 const program = new Command("npm run bench --")
   .description("Times Runnel as it ships and prints a JSON line per case. SECONDS_EACH (8) sets the length of a case.")
