@@ -174,13 +174,16 @@ describe("a descendant's Waits", () => {
     expect((await run.settled()).output).toEqual(["first", "second"]);
   });
 
-  test("an event that reaches the root early is kept for the descendant that waits for it", async () => {
-    const waiter = flow([human("h", "Ready?"), wait("w", "paid", { timeoutSeconds: 3 })]);
-    const run = await s.dispatch(nested(waiter, 1));
-    await waitsOf(run, "question");
-    await s.client.resume(run.id, { event: "paid", payload: 5 });
+  test("an early event is kept by the Run that it is sent to, and by no other", async () => {
+    const waiter = flow([human("h", "Ready?"), wait("w", "paid")]);
+    const run = await s.dispatch(
+      flow([child("c", waiter, {}), wait("own", "paid"), map("both", [ref("steps.c"), ref("steps.own")])]),
+    );
+    const [asked] = await waitsOf(run, "question");
+    await s.client.resume(run.id, { event: "paid", payload: "root" });
+    await s.client.resume(asked!.runId, { event: "paid", payload: "child" });
     await s.client.resume(run.id, { payload: "Yes." });
-    expect(await run.settled()).toMatchObject({ failure: null, output: 5 });
+    expect((await run.settled()).output).toEqual(["child", "root"]);
   });
 });
 
