@@ -24,7 +24,7 @@ export function startToolCall(state: RunState, { call: number, onCrash, interrup
   must(!call.cancelled, `call ${number} has been cancelled`);
   must(isDue(state, call), `call ${number} is behind another`);
   must(call.effect !== "destructive" || call.approved !== "", `call ${number} is destructive and not approved`);
-  change(state, call, { stage: "running", started: true, onCrash, interruptible });
+  change(state, call, { stage: "running", started: true, ran: true, onCrash, interruptible });
 }
 
 export function finishToolCall(state: RunState, result: ToolCallFinished): void {
@@ -34,10 +34,19 @@ export function finishToolCall(state: RunState, result: ToolCallFinished): void 
     must(call.stage === "closed" || (call.stage === "running" && state.held), `call ${result.call} is not running`);
     state.crashes = 0;
   }
+  const wrote = result.outcome === "ok" && call.effect !== "read" && call.onCrash !== "retry" && call.ran;
+  if (wrote) state.unrepeatable = true;
   if (result.outcome === "unknown" && call.effect !== "read") state.inDoubt = true;
   state.calls = state.calls.filter((open) => open !== call);
   if (call.step === 0) state.guards = guardsAfter(state.guards, result);
   else changeStep(state, openStep(state, call.step), { call: 0, outcome: result.outcome });
+  // A time-out can end a call that had no Wait yet, such as a child waiting its turn.
+  unpark(state);
+}
+
+function unpark(state: RunState): void {
+  if (state.parked) state.queuedSinceMs = state.timeMs;
+  state.parked = false;
 }
 
 export function openWait(state: RunState, opened: WaitOpened): void {
@@ -79,6 +88,11 @@ export function closeWait(state: RunState, closed: WaitClosed): void {
     );
     state.events = state.events.filter((kept) => kept.seq !== eventSeq);
   }
+  if (closed.unrepeatable) {
+    state.unrepeatable = true;
+    const { step } = openCall(state, wait.call);
+    if (step !== 0) changeStep(state, openStep(state, step), { unrepeatable: true });
+  }
   if (spending) {
     must(isCost(spending.knownCost), "its cost is not a decimal");
     state.spentBelow = addSpending(state.spentBelow, spending);
@@ -90,6 +104,5 @@ export function closeWait(state: RunState, closed: WaitClosed): void {
   if (needsOutside(wait.kind)) state.closedWaits = [...state.closedWaits, { seq, outcome, digest }];
   // The world has had time to change, so asking it the same thing again is no longer going round in circles.
   if (wait.kind !== "approval") state.guards = { ...state.guards, recent: [] };
-  if (state.parked) state.queuedSinceMs = state.timeMs;
-  state.parked = false;
+  unpark(state);
 }

@@ -31,7 +31,7 @@ export interface RunState {
   /** The latest Attempt, and whether it still holds the Run. */
   attempt: number;
   held: boolean;
-  /** The last Attempt found nothing to do, and no Wait has closed since. */
+  /** The last Attempt found nothing to do, and no Wait or call has ended since. */
   parked: boolean;
   crashes: number;
   queuedSinceMs: number;
@@ -65,6 +65,8 @@ export interface RunState {
   calls: readonly OpenCall[];
   /** Some call that is not a read has ended with its outcome unknown. */
   inDoubt: boolean;
+  /** Running it again from the start would repeat a write that is not safe to repeat. */
+  unrepeatable: boolean;
   guards: Guards;
   waits: readonly OpenWait[];
   closedWaits: readonly ClosedWait[];
@@ -73,7 +75,7 @@ export interface RunState {
   messages: readonly { seq: number; queue: Queue }[];
   events: readonly { seq: number; event: string }[];
   /** The commands that carried an idempotency key. */
-  keys: readonly { key: string; digest: string; seq: number }[];
+  keys: readonly { key: string; digest: string; seq: number; forwardedTo?: string }[];
 
   stop: (RunSettled & { timeMs: number }) | undefined;
   settlement: RunSettled | undefined;
@@ -100,6 +102,8 @@ export interface OpenStep {
   failure: Failure | undefined;
   /** A Step around it has timed out. */
   doomed: boolean;
+  /** Trying it again would start another child in place of one that is unrepeatable. */
+  unrepeatable: boolean;
   retries: number;
   backingOff: boolean;
   timeoutTimeMs: number;
@@ -116,7 +120,9 @@ export interface OpenCall {
   stage: "ready" | "waiting" | "running" | "closed";
   /** The definition of the tool that it has been approved for. */
   approved: string;
+  /** A tool or a child has been started for it; `ran` is for a tool alone. */
   started: boolean;
+  ran: boolean;
   onCrash: OnCrash;
   interruptible: boolean;
   /** The Step that asked for it, or 0, and whether that Step's time has run out. */
@@ -133,6 +139,7 @@ export function newCall({ headSeq: seq }: RunState, { call, name, effect }: Tool
     stage: "ready",
     approved: "",
     started: false,
+    ran: false,
     onCrash: "report",
     interruptible: true,
     step: 0,
