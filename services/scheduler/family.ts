@@ -4,13 +4,15 @@ import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
 import { childReportOf, corruptChildReportOf, unwantedChildren } from "../../core/run/children.js";
 import { needsOutside, type RunState } from "../../core/run/state.js";
 import { Interrupt, type ReportChild } from "../../gen/runnel/internal/v1/log.js";
-import type { Record, Scope, Standing } from "../../gen/runnel/v1/record.js";
+import type { Failure, Record, Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
 import { readRecordsAt, readState, wholeRecord } from "../../platform/read-log.js";
 import type { Commands } from "./commands.js";
 import type { Row } from "./row.js";
 
 /** How many parents are looked over at once after a restart. */
 const RECOVERY_WIDTH = 32;
+
+const orphanedBy = (ending: TerminalState): string => `Its parent ended as ${ending}.`;
 
 const hasChildren = ({ waitKinds }: Standing): boolean => waitKinds.includes("child");
 const isStuck = ({ lifecycle, waitKinds }: Standing): boolean =>
@@ -56,6 +58,16 @@ export class Family {
     if (parentId) this.#attend(parentId, this.#report(parentId, runId));
   }
 
+  /** Fails `topId` and stops each Run down to `row`, which waits for that. An unreadable log would pass no stop on. */
+  async failAbove({ runId, lineage }: Row, topId: string, failure: Failure): Promise<void> {
+    const line = [...lineage, runId];
+    let value = Interrupt.create({ failure });
+    for (const id of line.slice(line.indexOf(topId))) {
+      await this.commands.give(id, { $case: "interrupt", value });
+      value = Interrupt.create({ reason: orphanedBy(value.failure ? "failed" : "interrupted") });
+    }
+  }
+
   #attend(runId: string, work: Promise<unknown>): void {
     work.catch((error: unknown) => this.commands.failed(runId, error));
   }
@@ -68,7 +80,7 @@ export class Family {
       const state = await commands.retrying(() => readState(commands.log, target));
       const unwanted = unwantedChildren(state);
       const interrupt = Interrupt.create({
-        reason: state.stop ? `Its parent ended as ${state.stop.terminalState}.` : "Its Step timed out.",
+        reason: state.stop ? orphanedBy(state.stop.terminalState) : "Its Step timed out.",
       });
       const children = state.waits.filter(({ kind }) => kind === "child");
       await Promise.all(

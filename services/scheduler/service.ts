@@ -1,6 +1,5 @@
 import assert from "node:assert";
 import { CorruptLog, Unavailable } from "../../core/errors.js";
-import { Interrupt } from "../../gen/runnel/internal/v1/log.js";
 import type * as proto from "../../gen/runnel/internal/v1/scheduler.js";
 import type { Logger } from "../../platform/logger.js";
 import type { Peer } from "../../platform/rpc/service.js";
@@ -195,10 +194,7 @@ export class Scheduler implements SchedulerService {
     const over = overBudget(this.#table.rows, row);
     if (!over) return executor.tell({ $case: "permit", value: { lease, granted: this.#permits.take(row, model) } });
     const message = `Model calls have cost $${over.budget?.treeCost}, and the limit is $${over.budget?.maxCost} (limits.maxCost).`;
-    void this.#commands.give(over.runId, {
-      $case: "interrupt",
-      value: Interrupt.create({ failure: { code: "LimitExceeded", message } }),
-    });
+    void this.#family.failAbove(row, over.runId, { code: "LimitExceeded", message });
   }
 
   #lose(executor: Executor): void {
