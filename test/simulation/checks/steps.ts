@@ -48,6 +48,10 @@ export function steps({ history }: World): void {
         ensure(!isInDoubt(history, run, last), run, `Step ${path} was retried with a write of its child in doubt`);
       }
     }
+    for (const { attempt, standing, records } of run.commits) {
+      const endsCall = attempt === 0 && records.some(({ body }) => body?.$case === "toolCallFinished");
+      ensure(!endsCall || standing?.lifecycle !== "waiting", run, "a call ended, and the Run stayed parked");
+    }
     ensure(!run.settlement || open.size === 0, run, "it settled with a Step open");
   }
 }

@@ -66,16 +66,16 @@ const send: Action = (users, run) => {
   });
 };
 
-const sendEvent: Action = (users, run) => {
+export function sendEvent(users: Users, run: RunHistory, event = users.world.random.pick(EVENTS)): void {
   const { world } = users;
   users.command("resume", {
     ...on(selfOrAbove(users, run)),
-    event: world.random.pick(EVENTS),
+    event,
     payload: { text: world.content("event") },
     by: world.tag("person"),
     idempotencyKey: world.random.chance(0.8) ? world.tag("key") : "",
   });
-};
+}
 
 /** On any Wait at all, so often late or against an earlier decision. */
 const decideAny: Action = (users, run) => {

@@ -3,7 +3,7 @@ import { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
 import type { AgentSpec, WorkflowSpec } from "../../../core/spec/schema.js";
 import type { World } from "../world.js";
 import { CALL_COST } from "./model.js";
-import { longSteps, randomSteps } from "./steps.js";
+import { batchSteps, longSteps, randomSteps } from "./steps.js";
 import { isServed, TOOLS } from "./tools.js";
 
 /** A limit is either far below this, and left to run out, or its default, which no simulation lasts for. */
@@ -81,7 +81,7 @@ function workflow(place: Place, stepsOf = randomSteps): WorkflowSpec {
   const below = { ...place, levels: place.levels - 1 };
   const fields = {
     kind: "workflow" as const,
-    steps: stepsOf(place, { agent: () => agent(below), workflow: () => workflow(below) }),
+    steps: stepsOf(place, { agent: () => agent(below), workflow: (steps) => workflow(below, steps && (() => steps)) }),
     output: maybe(world, 0.2, [{ from: { $ref: "input" } }, { $text: "Done." }, { $ref: "input.missing" }]),
   };
   return named(place, undefined, fields, { maxSteps: maybe(world, 0.05, [2, 6]) });
@@ -99,7 +99,8 @@ const KINDS: [number, (world: World) => object][] = [
   [8, (world) => agent(root(world, 0))],
   [3, (world) => agent(root(world, someLevels(world)))],
   [4, (world) => workflow(root(world, 0))],
-  [4, (world) => workflow(root(world, someLevels(world)))],
+  [3, (world) => workflow(root(world, someLevels(world)))],
+  [1.5, (world) => workflow(root(world, 1), batchSteps)],
   [0.5, (world) => workflow(root(world, 1), longSteps)],
 ];
 

@@ -6,7 +6,7 @@ import { isServed } from "./tools.js";
 
 interface Children {
   agent(): AgentSpec;
-  workflow(): WorkflowSpec;
+  workflow(steps?: StepSpec[]): WorkflowSpec;
 }
 
 /** Writes the Steps of one workflow. */
@@ -118,4 +118,22 @@ export function longSteps(place: Place, children: Children): StepSpec[] {
   const steps: StepSpec[] = [{ id: "copy", kind: "map", value: { $ref: "item" } }];
   const items = Array.from({ length: place.world.random.pick([25, 60]) }, (_, item) => item);
   return [{ id: "many", kind: "foreach", items, steps }, ...randomSteps(place, children)];
+}
+
+/** Children side by side, which compete for their parent's room, its budget and its events. */
+export function batchSteps({ world: { random } }: Place, children: Children): StepSpec[] {
+  const child = random.pick([
+    () => ({ kind: "agent" as const, agent: children.agent(), input: "Help." }),
+    () => ({ kind: "workflow" as const, workflow: children.workflow() }),
+    () => ({
+      kind: "workflow" as const,
+      workflow: children.workflow([{ id: "hear", kind: "wait", event: EVENTS[0] }]),
+    }),
+  ])();
+  const options = {
+    retry: { times: random.int(0, 1), backoffSeconds: 0 },
+    timeoutSeconds: random.chance(0.5) ? random.spread(0.02, 3) : undefined,
+  };
+  const steps = [{ id: "one", ...child, ...options }];
+  return [{ id: "all", kind: "foreach", items: [1, 2, 3].slice(0, random.int(2, 3)), onItemFailure: "record", steps }];
 }

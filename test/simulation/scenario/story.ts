@@ -3,7 +3,7 @@ import type { Cluster } from "../cluster.js";
 import type { RunHistory } from "../history.js";
 import { CALM, DELAY_MS_MAX } from "../machine/network.js";
 import type { World } from "../world.js";
-import { ACTIONS, decide, dispatch, interrupt, needsPerson } from "./actions.js";
+import { ACTIONS, decide, dispatch, interrupt, needsPerson, sendEvent } from "./actions.js";
 import { someFaults, strike } from "./faults.js";
 import { plant } from "./plants.js";
 import { randomSpec, SHORT_SECONDS_MAX } from "./specs.js";
@@ -48,7 +48,11 @@ async function storm(world: World, cluster: Cluster, users: Users): Promise<void
     for (const wait of run.all("waitOpened")) {
       if (seen.has(wait) || !needsPerson(wait)) continue;
       seen.add(wait);
-      for (let people = random.pick([0, 1, 1, 1, 2]); people > 0; people--) soon(() => decide(users, run, wait), 50);
+      for (let people = random.pick([0, 1, 1, 1, 2]); people > 0; people--)
+        soon(
+          () => (wait.event && random.chance(0.5) ? sendEvent(users, run, wait.event) : decide(users, run, wait)),
+          50,
+        );
     }
   };
 
