@@ -113,12 +113,12 @@ export class RunHistory {
     return this.all("waitOpened").filter(({ kind }) => kind === "child");
   }
 
-  /** Whether a Step that has timed out holds the Step which asked for this call. */
-  isCancelled(call: number): boolean {
+  /** The first time-out of the Step that asked for this call, or of one around it, since it asked. */
+  timeOutOf(call: number) {
     const asked = this.all("callRequested").find((requested) => requested.call?.call === call);
-    for (let step = asked?.step ?? 0; step > 0; step = this.all("stepStarted")[step - 1].parent)
-      if (this.all("stepTimedOut").some((late) => late.step === step && late.seq > asked!.seq)) return true;
-    return false;
+    const around: number[] = [];
+    for (let step = asked?.step ?? 0; step > 0; step = this.all("stepStarted")[step - 1].parent) around.push(step);
+    return this.all("stepTimedOut").find(({ step, seq }) => around.includes(step) && seq > asked!.seq);
   }
 
   closingOf(wait: number) {

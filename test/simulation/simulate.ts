@@ -1,7 +1,7 @@
 import { approvals } from "./checks/approvals.js";
 import { atMostOnce } from "./checks/at-most-once.js";
 import { Violation } from "./checks/check.js";
-import { children } from "./checks/children.js";
+import { children, childStops } from "./checks/children.js";
 import { corruptLogs } from "./checks/corrupt-logs.js";
 import { decisions } from "./checks/decisions.js";
 import { dispatches } from "./checks/dispatches.js";
@@ -46,6 +46,7 @@ const AT_THE_END = {
   messages,
   readers,
   totals,
+  "child-stops": childStops,
 };
 
 /** Far more than any story needs, and less than the default limit on running time. */

@@ -1,5 +1,20 @@
+import type { RunHistory } from "../history.js";
 import type { World } from "../world.js";
 import { ensure, hasRepeats } from "./check.js";
+
+/** A few messages' time. */
+const STOP_MS_MAX = 100;
+
+/** With nothing in its way a stop goes down at once. A child that soon ends by itself would hide that from `progress`. */
+function checkStopsPassDown({ history, settings: { weather } }: World, run: RunHistory): void {
+  if (history.faults.length > 0 || weather.slow + weather.lost > 0 || run.plant) return;
+  for (const { call, childRunId } of run.childWaits) {
+    const child = history.runs.get(childRunId);
+    const unwantedMs = Math.min(run.stop?.storedMs ?? Infinity, run.timeOutOf(call)?.storedMs ?? Infinity);
+    const stoppedMs = (child?.stop ?? child?.settlement)?.storedMs ?? Infinity;
+    ensure(child?.plant || stoppedMs <= unwantedMs + STOP_MS_MAX, run, `the child of call ${call} was not stopped`);
+  }
+}
 
 /** Every child is admitted once, for a stored Wait. It is reported once, truly, and settles before its parent. */
 export function children({ history }: World): void {
@@ -32,4 +47,8 @@ export function children({ history }: World): void {
       ensure(agrees, child, `it ended as ${settlement.terminalState}, and was reported as ${outcome}`);
     }
   }
+}
+
+export function childStops(world: World): void {
+  for (const run of world.history.runs.values()) checkStopsPassDown(world, run);
 }

@@ -29,7 +29,7 @@ function owesChild(history: History, run: RunHistory): boolean {
     if (kind !== "child") return false;
     const child = history.runs.get(childRunId);
     if (child?.plant) return !isBusy(child);
-    return !child || child.settlement || (!child.stop && (run.stop || run.isCancelled(call)));
+    return !child || child.settlement || (!child.stop && (run.stop || run.timeOutOf(call)));
   });
 }
 
@@ -61,7 +61,7 @@ function hasReasonToRest({ history, settings, loop }: World, run: RunHistory): b
   const unaborted = run
     .inFlight(run.toolCalls)
     .filter(({ tool, abortMs }) => tool.interruptible && abortMs === Infinity);
-  if (unaborted.some(({ call }) => run.stop || run.isCancelled(call)) || owesChild(history, run)) return false;
+  if (unaborted.some(({ call }) => run.stop || run.timeOutOf(call)) || owesChild(history, run)) return false;
   if (run.holder) return isBusy(run);
   if ((run.isParked || run.stop) && run.openWaits.length > 0) return true;
   if (continuesNewer(history, run)) return true;

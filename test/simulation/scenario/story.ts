@@ -44,7 +44,9 @@ async function storm(world: World, cluster: Cluster, users: Users): Promise<void
         () => (troubledUntilMs = Math.max(troubledUntilMs, strike(world, cluster, random.pick(faultKinds), run))),
         3,
       );
-    if (plants && random.chance(0.1)) plants = (plant(world, cluster, run), false);
+    // A spoilt log matters most in the past of a Thread that is still going.
+    if (plants && random.chance(0.1 + 0.2 * run.admission.ancestors.length))
+      plants = (plant(world, cluster, random.pick([run, ...history.ancestorsOf(run)])), false);
     for (const wait of run.all("waitOpened")) {
       if (seen.has(wait) || !needsPerson(wait)) continue;
       seen.add(wait);
