@@ -1,5 +1,6 @@
 import type { ToolCall } from "../gen/runnel/v1/record.js";
 import { textOf } from "./content.js";
+import { frozen } from "./frozen.js";
 import type { ModelMessage } from "./model.js";
 import type { Entry } from "./transcript.js";
 
@@ -10,7 +11,7 @@ export class Conversation {
   readonly #turnIds = new Map<number, string>();
 
   add(entry: Entry): void {
-    this.messages.push(this.#messageOf(entry));
+    this.messages.push(frozen(this.#messageOf(entry)));
   }
 
   #messageOf(entry: Entry): ModelMessage {

@@ -8,6 +8,7 @@ export type PatternAllowance = ReturnType<typeof patternAllowance>;
 
 export interface Matcher {
   test(text: string): boolean;
+  programSize?(): number;
 }
 
 const PATTERN_CHARS_MAX = 4096;

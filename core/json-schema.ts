@@ -17,6 +17,9 @@ const ALL_ERRORS_CHARS_MAX = 16 * 1024;
 /** Units of work that any text is allowed, however short. */
 const WORK_FLOOR = 100_000;
 
+/** A match can take a step for each character and instruction. This many is about a second at the worst. */
+const MATCHING_STEPS_MAX = 40_000_000;
+
 const TOO_DEEP = "it is nested too deeply";
 
 class TooMuchWork extends Error {}
@@ -35,10 +38,15 @@ function compile(
   { copy, matchers }: SchemaReading,
   allErrors: boolean,
   spend: (data: unknown) => boolean,
+  spendOnMatch: (steps: number) => void,
 ): ValidateFunction {
   const regExp = Object.assign(
     (pattern: string) => ({
-      test: (text: string) => matchers.get(pattern)?.test(text) === true,
+      test(text: string) {
+        const matcher = matchers.get(pattern);
+        spendOnMatch(text.length * (matcher?.programSize?.() ?? 1));
+        return matcher?.test(text) === true;
+      },
       toString: () => pattern,
     }),
     { code: "re2js" },
@@ -82,7 +90,11 @@ function validatorOf(reading: SchemaReading): Validator {
     if ((workLeft -= typeof data === "string" ? data.length + 1 : 1) < 0) throw new TooMuchWork();
     return true;
   };
-  const toFirstError = compile(reading, false, spend);
+  let matchingLeft = 0;
+  const spendOnMatch = (steps: number): void => {
+    if ((matchingLeft -= steps) < 0) throw new TooMuchWork();
+  };
+  const toFirstError = compile(reading, false, spend, spendOnMatch);
   let toAllErrors: ValidateFunction | undefined;
 
   // References can make the work exponential. Without them each subschema sees each character at most once.
@@ -95,12 +107,13 @@ function validatorOf(reading: SchemaReading): Validator {
 
   return (json) => {
     let errors: ErrorObject[] = [];
+    matchingLeft = MATCHING_STEPS_MAX;
     try {
       const value: unknown = JSON.parse(json);
       errors = errorsOf(toFirstError, value, json.length);
       if (errors.length === 0) return undefined;
       if (json.length <= ALL_ERRORS_CHARS_MAX)
-        errors = errorsOf((toAllErrors ??= compile(reading, true, spend)), value, 0, 10_000);
+        errors = errorsOf((toAllErrors ??= compile(reading, true, spend, spendOnMatch)), value, 0, 10_000);
     } catch (error) {
       if (error instanceof SyntaxError) return `it is not valid JSON (${error.message})`.toWellFormed();
       if (errors.length === 0) return causeOf(error);

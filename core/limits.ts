@@ -39,14 +39,19 @@ export const MIB = 1024 * 1024;
 /** An input, a message, a Wait's answer, a model's reply or a tool's result. */
 export const CONTENT_BYTES_MAX = 32 * MIB;
 
+/** All the content of one Run, which its executor holds and its report is made from. */
+export const RUN_BYTES_MAX = 256 * MIB;
+export const RUN_TOO_LARGE = `The Run holds over ${RUN_BYTES_MAX / MIB} MiB, which is the limit. Split the work over children, or keep large data elsewhere.`;
+
 /** A Spec's text. Its canonical form must fit in one gRPC reply. */
 export const SPEC_BYTES_MAX = 2 * MIB;
 
 /** Keeps the protocol state, which lists a Turn's calls, small. */
 export const CALLS_PER_TURN_MAX = 256;
 
-/** Messages and early events that one Run takes; the protocol state remembers each. */
-export const MESSAGES_PER_RUN_MAX = 1000;
+/** Messages and events that one Run holds undelivered, and takes in all. The protocol state remembers each. */
+export const PENDING_MESSAGES_MAX = 1000;
+export const MESSAGES_PER_RUN_MAX = 20_000;
 
 /** Levels of children below a root. A Spec holds its children, so this is checked when it is published. */
 export const DELEGATION_DEPTH_MAX = 3;

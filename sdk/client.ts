@@ -4,9 +4,11 @@ import { InvalidArgument, RunWaiting, SpecValidationError, VersionNotFound } fro
 import { parseJson, stringifyJson, type Json } from "../core/json.js";
 import { MIB } from "../core/limits.js";
 import type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
+import type { Spec } from "../core/spec/types.js";
 import { plain } from "../core/views/plain.js";
 import * as api from "../gen/runnel/v1/runnel.js";
 import { underActiveSpan } from "./active-trace.js";
+import { SpecBuilder } from "./draft.js";
 import type { WatchEvent } from "./live-text.js";
 import { runRecordOf, type RunRecord } from "./records.js";
 import { contentFrom, contextFrom, filterFrom, OPTIONS } from "./requests.js";
@@ -19,10 +21,13 @@ export interface ClientOptions extends TransportOptions {
   close: () => Promise<void> | void;
 }
 
-/** A Spec as an object, or as JSON or YAML text. */
-export type SpecInput = AgentSpec | WorkflowSpec | string;
+/** A Spec as an object, as a builder, or as JSON or YAML text. */
+export type SpecInput = AgentSpec | WorkflowSpec | SpecBuilder<Spec, unknown, unknown> | string;
 
-const textOf = (spec: SpecInput): string => (typeof spec === "string" ? spec : stringifyJson(spec));
+function textOf(spec: SpecInput): string {
+  if (spec instanceof SpecBuilder) return stringifyJson(spec.build());
+  return typeof spec === "string" ? spec : stringifyJson(spec);
+}
 
 function present<Value>(value: Value | undefined): Value {
   assert(value !== undefined, "the gateway's reply is empty");

@@ -15,7 +15,6 @@ export interface Types<Input, Output> {
 export type InputOf<Callee> = Callee extends { readonly types?: { input: infer Input } } ? Input : unknown;
 export type OutputOf<Callee> = Callee extends { readonly types?: { output: infer Output } } ? Output : unknown;
 
-/** Only the JSON Schema reaches the Spec, so defaults, transforms and refinements are not applied. */
 export type TypeOf<Schema> = Schema extends z.ZodType ? z.input<Schema> : unknown;
 
 export type Limits = NonNullable<AgentSpec["limits"]>;
@@ -56,10 +55,21 @@ const isTool = (part: unknown): part is Tool =>
 export const entryOf = (part: unknown): unknown =>
   isTool(part) ? part.name : part instanceof SpecBuilder ? draftOf(part).fields : part;
 
+/** Dropping a refinement in silence would let through what its author meant to stop. */
+function refuseCode({ zodSchema, path }: { zodSchema: z.core.$ZodTypes; path: (string | number)[] }): void {
+  const { type, checks = [] } = zodSchema._zod.def;
+  const computes = ["default", "prefault", "catch", "pipe"].includes(type);
+  if (!computes && !checks.some(({ _zod }) => _zod.def.check === "custom" || _zod.def.check === "overwrite")) return;
+  const where = path.filter((key) => key !== "properties").join(".") || "it";
+  throw new Error(
+    `${where} has a default, transform or refinement, and a Spec holds no code. Use .optional() and checks such as .max().`,
+  );
+}
+
 export function jsonSchemaOf(schema: z.ZodType | JsonSchema, field: string): JsonSchema {
   if (!(schema instanceof z.core.$ZodType)) return schema;
   try {
-    return { ...z.toJSONSchema(schema, { io: "input" }), $schema: undefined };
+    return { ...z.toJSONSchema(schema, { io: "input", override: refuseCode }), $schema: undefined };
   } catch (cause) {
     throw new InvalidArgument(`The ${field} has no JSON Schema: ${messageOf(cause)}`, {}, { cause });
   }

@@ -8,7 +8,18 @@ import type { Computed, Expression, Ref, Resolved, Test } from "./workflow-types
 /** What each reference is written as. */
 const written = new WeakMap<object, Record<string, Value>>();
 
-const writtenOf = (given: unknown) => written.get(given as object);
+/** What the callback in progress has made and not yet put to use, each with its name. */
+let unused: Map<unknown, string> | undefined;
+
+function made<Made>(thing: Made, name: string): Made {
+  unused?.set(thing, name);
+  return thing;
+}
+
+function writtenOf(given: unknown): Record<string, Value> | undefined {
+  unused?.delete(given);
+  return written.get(given as object);
+}
 
 function standIn<T>(value: Record<string, Value>, name: string, child?: (key: string) => unknown): T {
   const refuse = (): never => {
@@ -17,7 +28,10 @@ function standIn<T>(value: Record<string, Value>, name: string, child?: (key: st
         "spread or change it. Use text`…` to put it in a text, expr to compare it, and foreach to go through it.",
     );
   };
-  const get = (_: unknown, key: string | symbol) => (typeof key === "string" && child ? child(key) : refuse());
+  const get = (_: unknown, key: string | symbol): unknown => {
+    unused?.delete(proxy);
+    return typeof key === "string" && child ? child(key) : refuse();
+  };
   // The target is a function, so that `list.map(…)` gets this error too.
   const proxy = new Proxy(() => {}, { get, apply: refuse, ownKeys: refuse, has: refuse, set: refuse });
   written.set(proxy, value);
@@ -31,13 +45,29 @@ function spelt(key: string): string {
   return `[${JSON.stringify(key).replaceAll("{", "\\u007b").replaceAll("}", "\\u007d")}]`;
 }
 
-const refTo = (path: string): unknown => standIn({ $ref: path }, path, (key) => refTo(path + spelt(key)));
+const refTo = (path: string): unknown =>
+  standIn({ $ref: path }, path, (key) => made(refTo(path + spelt(key)), path + spelt(key)));
 
 /** Whether a path can exist is for the compiler and for `build()` to say. */
 const ROOTS = new Proxy({}, { get: (_, root) => refTo(String(root)) });
 
-const called = (given: unknown): unknown =>
-  typeof given === "function" && !writtenOf(given) ? (given as (refs: unknown) => unknown)(ROOTS) : given;
+/** `a && b`, `a || b` and `a ? b : c` cannot be trapped, but each leaves something that was made unused. */
+function called<Result>(given: unknown, convert: (value: unknown) => Result): Result {
+  if (typeof given !== "function" || writtenOf(given)) return convert(given);
+  const outer = unused;
+  const own = (unused = new Map<unknown, string>());
+  try {
+    const result = convert((given as (refs: unknown) => unknown)(ROOTS));
+    const [name] = own.values();
+    if (!name) return result;
+    throw new InvalidArgument(
+      `${name} is left out of what its callback gives. JavaScript's &&, || and ?: run when the Spec is built; ` +
+        "use expr.all, expr.any, expr.orElse or a branch Step.",
+    );
+  } finally {
+    unused = outer;
+  }
+}
 
 /** What is not JSON, or is too deep, is left for `build()` to refuse by its path. */
 function valueOf(given: unknown, holders: unknown[] = []): Value {
@@ -60,16 +90,16 @@ function conditionOf(test: unknown): Condition {
 
 /** A Value, from one that is given as it is or by a callback. */
 export function valueFrom(given: unknown): Value | undefined {
-  const value = called(given);
-  if (value === undefined && given !== undefined)
+  return called(given, (value) => {
+    if (value !== undefined || given === undefined) return valueOf(value);
     throw new InvalidArgument(
       "A callback gave no value. To give an object from an arrow function, write () => ({ … }).",
     );
-  return valueOf(value);
+  });
 }
 
 export const conditionFrom = (given: unknown): Condition | undefined =>
-  given === undefined ? undefined : conditionOf(called(given));
+  given === undefined ? undefined : called(given, conditionOf);
 
 function pathOf(ref: unknown, user: string): string {
   const { $ref, default: fallback } = writtenOf(ref) ?? {};
@@ -110,20 +140,17 @@ type Ordered = Expression<number> | Expression<string>;
 
 /** Conditions, and the values that plain JavaScript cannot spell. */
 export const expr = {
-  equals: <A>(a: A, b: NoInfer<Expression<Resolved<A>> | Computed<Widened<Resolved<A>> | null>>): Condition => ({
-    equals: [valueOf(a), valueOf(b)],
-  }),
-  greaterThan: <A extends Ordered>(a: A, b: NoInfer<Expression<Widened<Resolved<A>>>>): Condition => ({
-    greaterThan: [valueOf(a), valueOf(b)],
-  }),
-  lessThan: <A extends Ordered>(a: A, b: NoInfer<Expression<Widened<Resolved<A>>>>): Condition => ({
-    lessThan: [valueOf(a), valueOf(b)],
-  }),
+  equals: <A>(a: A, b: NoInfer<Expression<Resolved<A>> | Computed<Widened<Resolved<A>> | null>>): Condition =>
+    made({ equals: [valueOf(a), valueOf(b)] }, "expr.equals(…)"),
+  greaterThan: <A extends Ordered>(a: A, b: NoInfer<Expression<Widened<Resolved<A>>>>): Condition =>
+    made({ greaterThan: [valueOf(a), valueOf(b)] }, "expr.greaterThan(…)"),
+  lessThan: <A extends Ordered>(a: A, b: NoInfer<Expression<Widened<Resolved<A>>>>): Condition =>
+    made({ lessThan: [valueOf(a), valueOf(b)] }, "expr.lessThan(…)"),
   /** Holds if the path leads to something other than `null`. */
-  exists: (ref: Computed<unknown>): Condition => ({ exists: pathOf(ref, "expr.exists") }),
-  not: (test: Test): Condition => ({ not: conditionOf(test) }),
-  all: (...tests: Test[]): Condition => ({ all: tests.map(conditionOf) }),
-  any: (...tests: Test[]): Condition => ({ any: tests.map(conditionOf) }),
+  exists: (ref: Computed<unknown>): Condition => made({ exists: pathOf(ref, "expr.exists") }, "expr.exists(…)"),
+  not: (test: Test): Condition => made({ not: conditionOf(test) }, "expr.not(…)"),
+  all: (...tests: Test[]): Condition => made({ all: tests.map(conditionOf) }, "expr.all(…)"),
+  any: (...tests: Test[]): Condition => made({ any: tests.map(conditionOf) }, "expr.any(…)"),
 
   /** The value at a path, or the fallback where there is `null` or nothing. */
   orElse<R extends Computed<unknown>, const Fallback extends NonNullable<unknown> | null>(

@@ -28,8 +28,14 @@ const IN_DOUBT = "One of its calls may or may not have taken effect. Check befor
 
 /** What a settled child tells its parent. `output` is its Record at `outputSeq`. */
 export function childReportOf(child: RunState, output: Record | undefined): ReportChild {
-  const { runId: childRunId, settlement, waitedMs } = child;
-  const report = { childRunId, spending: addSpending(child.spent, child.spentBelow), waitedMs };
+  const { runId: childRunId, settlement, waitedMs, unrepeatable } = child;
+  const report = {
+    childRunId,
+    spending: addSpending(child.spent, child.spentBelow),
+    waitedMs,
+    unrepeatable,
+    settlement,
+  };
   if (settlement?.terminalState === "completed") return { ...report, outcome: "ok", result: outputIn(output) };
   const why = settlement?.failure?.message ?? settlement?.reason;
   const text = `${child.admission.specName} ended as ${settlement?.terminalState}${why ? `: ${why}` : "."}`;
@@ -41,16 +47,32 @@ export function childReportOf(child: RunState, output: Record | undefined): Repo
 /** Nobody can tell what such a child did or cost. */
 export function corruptChildReportOf(childRunId: string, message: string): ReportChild {
   const spending = { ...noSpending(), callsWithoutUsage: 1, callsWithoutCost: 1 };
-  return { childRunId, outcome: "unknown", result: textContent(`The child failed. ${message}`), spending, waitedMs: 0 };
+  return {
+    childRunId,
+    outcome: "unknown",
+    result: textContent(`The child failed. ${message}`),
+    spending,
+    waitedMs: 0,
+    unrepeatable: true,
+    settlement: undefined,
+  };
 }
 
 /** A repeat finds no open Wait, and changes nothing. */
-export function reportChild(draft: Draft, { childRunId, outcome, result, spending, waitedMs }: ReportChild): void {
+export function reportChild(draft: Draft, report: ReportChild): void {
+  const { childRunId, outcome, result, spending, waitedMs, settlement } = report;
   const wait = draft.state.waits.find((open) => open.childRunId === childRunId);
   if (!wait) return;
+  const call = callOf(draft.state, wait.call);
+  // A Step's own time-out also interrupts its child, and that is no word against trying again.
+  const stopped =
+    settlement?.terminalState === "abandoned" || (settlement?.terminalState === "interrupted" && !call.cancelled);
+  const unrepeatable = report.unrepeatable || stopped;
   draft.add({
     $case: "waitClosed",
-    value: WaitClosed.create({ wait: wait.seq, outcome: "answered", spending, waitedMs }),
+    value: WaitClosed.create({ wait: wait.seq, outcome: "answered", spending, waitedMs, unrepeatable }),
   });
-  draft.add(resultOf(draft.state, callOf(draft.state, wait.call), outcome, result ?? textContent("")));
+  draft.add(resultOf(draft.state, call, outcome, result ?? textContent("")));
+  // Going on would spend more that the budget cannot count.
+  if (settlement?.failure?.code === "CostUnknown" && draft.state.admission.budgeted) draft.fail(settlement.failure);
 }

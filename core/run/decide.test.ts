@@ -16,7 +16,7 @@ import {
   waitOpened,
 } from "../../test/simulation/core/given.js";
 import { admission, bodyOf, command, RUN, text } from "../../test/simulation/core/run.js";
-import { MESSAGES_PER_RUN_MAX } from "../limits.js";
+import { PENDING_MESSAGES_MAX } from "../limits.js";
 import { decide } from "./decide.js";
 import { UNKNOWN_OUTCOME } from "./owed.js";
 
@@ -92,7 +92,7 @@ describe("send", () => {
   });
 
   test("is refused past the limit", () => {
-    given(...Array(MESSAGES_PER_RUN_MAX - 1).fill(queued("steer")))
+    given(...Array(PENDING_MESSAGES_MAX - 1).fill(queued("steer")))
       .when(send("steer"))
       .thenWrites(queued("steer"))
       .when(send("steer"))

@@ -77,6 +77,12 @@ function apply(draft: Draft, command: Command): Outcome {
     case "reportChild":
       reportChild(draft, command.value);
       return {};
+    case "forwardAnswer": {
+      if (state.settlement || state.keys.some(({ key }) => key === command.value.key)) return {};
+      const refusal = crowded(state);
+      if (!refusal) draft.add({ $case: "answerForwarded", value: command.value });
+      return { refusal };
+    }
     case "noteWaiting":
       if (!state.settlement) draft.add({ $case: "descendantWaiting", value: command.value });
       return {};

@@ -1,7 +1,12 @@
-import type { Record, RunAdmitted, Scope } from "../../gen/runnel/v1/record.js";
+import { StopRequested, type Failure, type Record, type RunAdmitted, type Scope } from "../../gen/runnel/v1/record.js";
+import { sizeBoundOf } from "../encode.js";
+import { MIB } from "../limits.js";
 import { admitted, evolve } from "./evolve.js";
 import { owedRecord } from "./owed.js";
 import type { Body, RunState } from "./state.js";
+
+const DRAFT_BYTES = 4 * MIB;
+const DRAFT_RECORDS = 300;
 
 const recordOf = (seq: number, timeMs: number, body: Body): Record => ({
   seq,
@@ -15,6 +20,8 @@ const recordOf = (seq: number, timeMs: number, body: Body): Record => ({
 export class Draft {
   readonly records: Record[] = [];
   readonly nowMs: number;
+  #measured = 0;
+  #bytes = 0;
 
   constructor(
     public state: RunState,
@@ -31,12 +38,25 @@ export class Draft {
     return draft;
   }
 
+  /** Whatever else can start is left for the next Commit, so that no append outgrows a message. */
+  get isFull(): boolean {
+    for (; this.#measured < this.records.length; this.#measured++)
+      this.#bytes += sizeBoundOf(this.records[this.#measured]?.body);
+    return this.#bytes > DRAFT_BYTES || this.records.length >= DRAFT_RECORDS;
+  }
+
   /** Gives the new Record's seq. */
   add(body: Body): number {
     const record = recordOf(this.state.headSeq + 1, this.nowMs, body);
     this.state = evolve(this.state, record);
     this.records.push(record);
     return record.seq;
+  }
+
+  /** Stops the Run as failed, unless it is stopping already. */
+  fail(failure: Failure): void {
+    if (this.state.stop || this.state.settlement) return;
+    this.add({ $case: "stopRequested", value: StopRequested.create({ terminalState: "failed", failure }) });
   }
 
   /** Adds all that needs only writing, so that no Commit leaves a Run half way to something. */

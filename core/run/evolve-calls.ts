@@ -34,8 +34,7 @@ export function finishToolCall(state: RunState, result: ToolCallFinished): void 
     must(call.stage === "closed" || (call.stage === "running" && state.held), `call ${result.call} is not running`);
     state.crashes = 0;
   }
-  const wrote = result.outcome === "ok" && call.effect !== "read" && call.onCrash !== "retry" && call.ran;
-  if (wrote) state.unrepeatable = true;
+  if (result.outcome === "ok" && call.effect !== "read" && call.ran) state.unrepeatable = true;
   if (result.outcome === "unknown" && call.effect !== "read") state.inDoubt = true;
   state.calls = state.calls.filter((open) => open !== call);
   if (call.step === 0) state.guards = guardsAfter(state.guards, result);

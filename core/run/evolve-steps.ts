@@ -47,6 +47,7 @@ export function startStep(state: RunState, { step, parent: above, slot, path, ti
       outcome: undefined,
       failure: undefined,
       doomed: false,
+      unrepeatable: false,
       retries: 0,
       backingOff: false,
       timeoutTimeMs,
@@ -82,7 +83,7 @@ export function retryStep(state: RunState, { step: number, failure, timeoutTimeM
   const step = openStep(state, number);
   must(!isBusy(step) && step.open === 0, `Step ${number} has not ended`);
   must(
-    !isFinal(failure) && step.outcome !== "unknown" && step.outcome !== "ok",
+    !isFinal(failure) && !step.unrepeatable && step.outcome !== "unknown" && step.outcome !== "ok",
     `Step ${number} may have taken effect`,
   );
   changeStep(state, step, {
@@ -106,5 +107,6 @@ export function finishStep(state: RunState, { step: number, outcome, failure, to
   }
   const parent = openStep(state, step.parent);
   const counts = failure && !tolerated && (!parent.failure || (isFinal(failure) && !isFinal(parent.failure)));
-  changeStep(state, parent, { open: parent.open - 1, failure: counts ? failure : parent.failure });
+  const unrepeatable = parent.unrepeatable || (step.unrepeatable && failure !== undefined && !tolerated);
+  changeStep(state, parent, { open: parent.open - 1, failure: counts ? failure : parent.failure, unrepeatable });
 }

@@ -50,6 +50,7 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
     callCount: 0,
     calls: [],
     inDoubt: false,
+    unrepeatable: false,
     guards: { recent: [], failing: [] },
     waits: [],
     closedWaits: [],
@@ -147,6 +148,8 @@ function apply(state: RunState, body: Body): void {
       return produceOutput(state);
     case "outputRejected":
       return rejectOutput(state, body.value);
+    case "answerForwarded":
+      return remember(state, { key: body.value.key, digest: "" }, body.value.runId);
     case "descendantWaiting":
       return;
     case "eventReceived":
@@ -158,10 +161,10 @@ function apply(state: RunState, body: Body): void {
 
 const STOPS = ["failed", "interrupted", "timed_out", "abandoned"];
 
-function remember(state: RunState, { key, digest }: { key: string; digest: string }): void {
+function remember(state: RunState, { key, digest }: { key: string; digest: string }, forwardedTo?: string): void {
   if (!key) return;
   must(!state.keys.some((known) => known.key === key), "its idempotency key has been used");
-  state.keys = [...state.keys, { key, digest, seq: state.headSeq }];
+  state.keys = [...state.keys, { key, digest, seq: state.headSeq, ...(forwardedTo && { forwardedTo }) }];
 }
 
 function endAttempt(state: RunState, { attempt, reason }: AttemptEnded): void {

@@ -1,5 +1,5 @@
 import { IdempotencyConflict, LimitExceeded } from "../errors.js";
-import { MESSAGES_PER_RUN_MAX } from "../limits.js";
+import { MESSAGES_PER_RUN_MAX, PENDING_MESSAGES_MAX } from "../limits.js";
 import type { RunState } from "./state.js";
 
 /** The earlier command of this Run that had the same idempotency key. */
@@ -14,9 +14,12 @@ export function repeatOf(
   return { seq: known.seq, conflict: new IdempotencyConflict(message, { runId }) };
 }
 
-/** The refusal of one more message or early event, if the state remembers as many as it may. */
+/** The refusal of one more message or early event, if the state holds as many as it may. */
 export function crowded({ runId, keys, messages, events }: RunState): LimitExceeded | undefined {
-  if (Math.max(keys.length, messages.length + events.length) < MESSAGES_PER_RUN_MAX) return undefined;
-  const message = `Run ${runId} has taken ${MESSAGES_PER_RUN_MAX} messages and events, which is the limit.`;
-  return new LimitExceeded(message, { limit: "messagesPerRun" });
+  const pending = messages.length + events.length >= PENDING_MESSAGES_MAX;
+  if (!pending && keys.length < MESSAGES_PER_RUN_MAX) return undefined;
+  const what = pending ? `holds ${PENDING_MESSAGES_MAX} undelivered` : `has taken ${MESSAGES_PER_RUN_MAX}`;
+  return new LimitExceeded(`Run ${runId} ${what} messages and events, which is the limit.`, {
+    limit: "messagesPerRun",
+  });
 }

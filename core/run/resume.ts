@@ -38,6 +38,8 @@ export function resume(draft: Draft, command: Resume): RunnelError | undefined {
   // With no Wait named, only the idempotency key tells a repeat from the next answer.
   const keyed = { key: resumeKeyOf(command.key, event), digest };
   const repeat = repeatOf(state, keyed);
+  // Its twin has been sent on to a descendant in the meantime.
+  if (state.keys.some(({ key, forwardedTo }) => forwardedTo && key === keyed.key)) return undefined;
   if (repeat) return repeat.conflict;
 
   if (event) {
@@ -104,6 +106,7 @@ function answer(
       eventSeq: 0,
       spending: undefined,
       waitedMs: 0,
+      unrepeatable: false,
       ...keyed,
     },
   });

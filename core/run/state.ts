@@ -65,7 +65,7 @@ export interface RunState {
   calls: readonly OpenCall[];
   /** Some call that is not a read has ended with its outcome unknown. */
   inDoubt: boolean;
-  /** Running it again from the start would repeat a write that is not safe to repeat. */
+  /** Running it again from the start would repeat a write, under a new call id. */
   unrepeatable: boolean;
   guards: Guards;
   waits: readonly OpenWait[];

@@ -78,14 +78,10 @@ export function routeCall(draft: Draft, { call: number, argumentsJson, route, pa
       const { runId, childCount, waits, admission } = draft.state;
       const { maxChildren, maxOpenChildren } = admission.limits;
       if (childCount >= maxChildren) {
-        draft.add(
-          resultOf(
-            draft.state,
-            call,
-            "rejected",
-            textContent(`This Run has started ${maxChildren} children (limits.maxChildren).`),
-          ),
-        );
+        const message = `This Run has started ${maxChildren} children (limits.maxChildren).`;
+        // A model can do without. A batch that passes over failed items would be cut short in silence.
+        if (admission.workflow) draft.fail({ code: "LimitExceeded", message });
+        else draft.add(resultOf(draft.state, call, "rejected", textContent(message)));
       } else if (waits.filter(({ kind }) => kind === "child").length < maxOpenChildren) {
         // A child always settles, so its Wait needs no expiry.
         open({

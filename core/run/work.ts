@@ -1,11 +1,5 @@
 import assert from "node:assert";
-import {
-  StopRequested,
-  type Content,
-  type Failure,
-  type ModelCallFinished,
-  type Prompt,
-} from "../../gen/runnel/v1/record.js";
+import { type Content, type Failure, type ModelCallFinished, type Prompt } from "../../gen/runnel/v1/record.js";
 import { clip, textOf } from "../content.js";
 import { digestOf } from "../ids.js";
 import { checkOutput } from "../output.js";
@@ -55,11 +49,7 @@ export function decideWork(draft: Draft, work: Work): void {
       draft.add({ $case: "attemptEnded", value: { attempt: state.attempt, reason: work.reason } });
       break;
     case "fail":
-      if (state.stop || state.settlement) break;
-      draft.add({
-        $case: "stopRequested",
-        value: StopRequested.create({ terminalState: "failed", failure: work.failure }),
-      });
+      draft.fail(work.failure);
       break;
     case "checkOutput": {
       const { json, problem } = checkOutput(work.schema, work.reply);
@@ -84,7 +74,7 @@ export function decideWork(draft: Draft, work: Work): void {
       draft.add({ $case: "modelCallFinished", value });
       if (state.admission.budgeted && value.outcome === "ok" && value.cost === undefined) {
         const message = `The cost of a call to ${value.model} is unknown, for want of its usage or a price, so limits.maxCost cannot be kept.`;
-        decideWork(draft, { kind: "fail", failure: { code: "CostUnknown", message } });
+        draft.fail({ code: "CostUnknown", message });
       }
       break;
     }

@@ -66,7 +66,7 @@ test("delegation is only so deep", () => {
   const chain = (depth) => (depth === 0 ? agent("a") : agent("a", { subagents: [chain(depth - 1)] }));
   expect(problems(chain(DELEGATION_DEPTH_MAX))).toEqual([]);
   expect(problems(flow("w", [ask(chain(DELEGATION_DEPTH_MAX + 1))]))).toEqual([
-    "steps[0].agent.subagents[0].subagents[0].subagents[0]: children may be at most 3 levels deep (DELEGATION_DEPTH_MAX)",
+    "steps[0].agent.subagents[0].subagents[0].subagents[0]: children may be at most 3 levels deep",
   ]);
 });
 

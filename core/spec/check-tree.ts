@@ -71,7 +71,7 @@ class TreeChecker {
   spec(spec: unknown, isWorkflow: boolean, path: string, above: Member[]): Signature {
     if (!isFields(spec)) return {};
     if (above.length === DELEGATION_DEPTH_MAX + 1)
-      this.problems.add(path, `children may be at most ${DELEGATION_DEPTH_MAX} levels deep (DELEGATION_DEPTH_MAX)`);
+      this.problems.add(path, `children may be at most ${DELEGATION_DEPTH_MAX} levels deep`);
     const selectors = itemsOf(spec.approvalSelectors);
     const granted = isWorkflow ? undefined : new Set(itemsOf(spec.tools));
     const member: Member = { spec, path, selectors, selected: new Set(selectors), callable: new Set(), granted };

@@ -71,7 +71,7 @@ export function plainCopyOf(input: unknown): { document: unknown; faults: Proble
 
 function refusalOf(value: object, holders: Set<object>): string | undefined {
   if (holders.has(value)) return "holds itself";
-  if (holders.size === SPEC_NESTING_MAX) return `is nested more than ${SPEC_NESTING_MAX} deep (SPEC_NESTING_MAX)`;
+  if (holders.size === SPEC_NESTING_MAX) return `is nested more than ${SPEC_NESTING_MAX} deep`;
   if (ArrayBuffer.isView(value)) return "bytes must be decoded to text first";
   return isPlain(value) ? undefined : `must be plain JSON, but is an instance of ${value.constructor?.name}`;
 }

@@ -3,6 +3,7 @@ import { parseDocument } from "../document.js";
 import { InvalidArgument } from "../errors.js";
 import { parseBounded } from "./bounded.js";
 import { canonical } from "./canonical.js";
+import { limitProblemsOf } from "./check-limits.js";
 import { checkTree, type ValidationContext } from "./check-tree.js";
 import { fieldsOf } from "./loose.js";
 import { normalise } from "./normalise.js";
@@ -25,6 +26,8 @@ export function parseSpecIn(context: ValidationContext, input: unknown): Spec {
   checkTree(document, isWorkflow, context, problems);
   if (!result.success || problems.list.length > 0) throw invalidSpec(problems.list);
   const spec = normalise(result.data);
+  const beyondLimits = limitProblemsOf(spec);
+  if (beyondLimits.length > 0) throw invalidSpec(beyondLimits);
   // Escapes and aliases can make the stored form longer than what was given.
   checkSize(Buffer.byteLength(JSON.stringify(spec)));
   return spec;

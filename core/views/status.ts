@@ -38,6 +38,7 @@ export function statusOf(state: RunState, records: readonly Record[]): RunStatus
     ...identityOf(state),
     waits: waitsOf(runId, records),
     steps: Math.max(0, state.stepCount - 1),
+    keptEvents: state.events.map(({ event }) => event),
     turns: state.turns,
     limits: state.admission.limits,
     headSeq: state.headSeq,

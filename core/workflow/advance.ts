@@ -1,7 +1,7 @@
 import { StepFinished, WaitOpened, type Content, type Effect, type Failure } from "../../gen/runnel/v1/record.js";
 import { contentOf, oversize, textOf } from "../content.js";
 import { stringifyJson, type Json } from "../json.js";
-import { CONTENT_BYTES_MAX, FOREACH_CONCURRENCY, LOOP_ITERATIONS } from "../limits.js";
+import { LOOP_ITERATIONS } from "../limits.js";
 import type { Draft } from "../run/draft.js";
 import { isBusy, isFinal, openStep } from "../run/evolve-steps.js";
 import { endingOf } from "../run/owed.js";
@@ -12,12 +12,8 @@ import { Frame } from "./frame.js";
 import { StepResults } from "./results.js";
 import { callFailureCode, callFor, stepFailure } from "./step-calls.js";
 import { BadValue, evaluate, holds } from "./values.js";
+import { concurrencyOf } from "./width.js";
 
-/** A workflow that only reshapes values would otherwise put its whole Run in one Commit. */
-const RECORDS_PER_COMMIT = 200;
-const CONTENT_LENGTH_PER_COMMIT = CONTENT_BYTES_MAX / 8;
-/** Nested `foreach`es multiply. Past this each goes one item at a time, which keeps the protocol state small. */
-const OPEN_STEPS_MAX = 1000;
 const STEP_BACKOFF_MS_MAX = 60 * 60 * 1000;
 
 /** Takes a workflow as far as it can go within one draft. A finished Step is found by its path, and never run again. */
@@ -26,7 +22,6 @@ export class Advance {
   readonly #root: Frame;
   readonly #frames = new Map<number, Frame>();
   #seen = 0;
-  #contentLength = 0;
 
   constructor(
     readonly draft: Draft,
@@ -48,7 +43,7 @@ export class Advance {
       for (const was of draft.state.steps.toReversed()) {
         if (endingOf(draft.state)) return true;
         if (isBusy(was)) continue;
-        if (draft.records.length >= RECORDS_PER_COMMIT || this.#contentLength > CONTENT_LENGTH_PER_COMMIT) return false;
+        if (draft.isFull) return false;
         if (was.open > 0 && Array.isArray(this.#frameOf(was.step).node)) continue;
         this.#visit(openStep(draft.state, was.step));
       }
@@ -78,7 +73,8 @@ export class Advance {
       else if (step) this.#advanceStep(open, frame, step);
       else this.#fill(open, frame, 1);
     } catch (error) {
-      if (!(error instanceof BadValue)) throw error;
+      // A RangeError is data that is nested deeper than the stack.
+      if (!(error instanceof BadValue || error instanceof RangeError)) throw error;
       this.#fail(open, frame, stepFailure(frame.path, "BadValue", `${error.message}.`));
     }
   }
@@ -86,7 +82,7 @@ export class Advance {
   #advanceStep(open: OpenStep, frame: Frame, step: Step): void {
     const call = callFor(step, frame.names);
     if (call) {
-      const argumentsJson = this.#sized({ text: "", json: stringifyJson(call.input) }).json;
+      const argumentsJson = sized({ text: "", json: stringifyJson(call.input) }).json;
       const asked = {
         call: this.draft.state.callCount + 1,
         name: call.name,
@@ -100,10 +96,10 @@ export class Advance {
     if (step.kind === "map")
       return this.#finish(open, {
         outcome: "completed",
-        output: this.#sized(contentOf(evaluate(step.value, frame.names))),
+        output: sized(contentOf(evaluate(step.value, frame.names))),
       });
     if (step.kind === "parallel") return this.#fill(open, frame, Infinity);
-    if (step.kind === "foreach") return this.#fill(open, frame, step.concurrency ?? FOREACH_CONCURRENCY);
+    if (step.kind === "foreach") return this.#fill(open, frame, concurrencyOf(step, frame.room));
     if (open.open > 0) return;
     if (step.kind === "branch") {
       const taken = step.cases.findIndex(({ when }) => holds(when, frame.names));
@@ -134,10 +130,9 @@ export class Advance {
     let slot = open.next;
     while (slot < frame.size && frame.child(slot).finished) slot++;
     if (slot < frame.size) {
-      const crowded = width !== Infinity && this.draft.state.steps.length >= OPEN_STEPS_MAX;
-      if (open.open < (crowded ? 1 : width)) this.#start(open.step, frame.child(slot));
+      if (open.open < width) this.#start(open.step, frame.child(slot));
     } else if (open.open === 0) {
-      const output = open.parent === 0 ? this.#sized(contentOf(this.#output())) : undefined;
+      const output = open.parent === 0 ? sized(contentOf(this.#output())) : undefined;
       this.#finish(open, { outcome: "completed" });
       if (output) this.draft.add({ $case: "outputProduced", value: { output } });
       this.draft.addOwed();
@@ -173,7 +168,7 @@ export class Advance {
   }
 
   #fail(open: OpenStep, { step, parent }: Frame, failure: Failure): void {
-    if (step?.retry && open.retries < step.retry.times && !open.doomed && !isFinal(failure)) {
+    if (step?.retry && open.retries < step.retry.times && !open.doomed && !open.unrepeatable && !isFinal(failure)) {
       const firstMs = (step.retry.backoffSeconds ?? 1) * 1000;
       const backoffMs = Math.min(firstMs * 2 ** open.retries, Math.max(firstMs, STEP_BACKOFF_MS_MAX));
       const untilTimeMs = this.draft.nowMs + Math.ceil(backoffMs);
@@ -199,13 +194,12 @@ export class Advance {
   #finish({ step }: OpenStep, ending: Partial<StepFinished>): void {
     this.draft.add({ $case: "stepFinished", value: StepFinished.create({ step, ...ending }) });
   }
+}
 
-  #sized(content: Content): Content {
-    const tooLarge = oversize("a value", content.text, content.json);
-    if (tooLarge) throw new BadValue(tooLarge.message.slice(0, -1));
-    this.#contentLength += content.text.length + content.json.length;
-    return content;
-  }
+function sized(content: Content): Content {
+  const tooLarge = oversize("a value", content.text, content.json);
+  if (tooLarge) throw new BadValue(tooLarge.message.slice(0, -1));
+  return content;
 }
 
 const timeoutAfter = (startMs: number, step: Step | undefined): number =>

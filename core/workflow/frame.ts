@@ -4,10 +4,12 @@ import type { Json } from "../json.js";
 import type { Step } from "../spec/types.js";
 import type { Finished, StepResults } from "./results.js";
 import { BadValue, evaluate, kindOf, type Names } from "./values.js";
+import { OPEN_STEPS_MAX, roomWithin } from "./width.js";
 
 /** One Step of the Spec, or one list of Steps, at one place in a Run: what it holds, sees and has made. */
 export class Frame {
   #items: Json[] | undefined;
+  #branches: string[] | undefined;
 
   constructor(
     private readonly results: StepResults,
@@ -15,6 +17,8 @@ export class Frame {
     readonly path = "",
     readonly parent?: Frame,
     readonly slot = 0,
+    /** How many Steps and lists may be open within it, itself included. */
+    readonly room = OPEN_STEPS_MAX,
   ) {}
 
   get finished(): Finished | undefined {
@@ -30,7 +34,7 @@ export class Frame {
   get size(): number {
     const { node } = this;
     if (Array.isArray(node)) return node.length;
-    if (node.kind === "parallel") return Object.keys(node.branches).length;
+    if (node.kind === "parallel") return this.#namesOf(node.branches).length;
     if (node.kind === "branch") return node.cases.length + (node.otherwise ? 1 : 0);
     return node.kind === "foreach" ? this.items.length : 0;
   }
@@ -47,11 +51,11 @@ export class Frame {
     const { node, path } = this;
     const at = (inner: Step | Step[] | undefined, name: string): Frame => {
       assert(inner, `${path} holds nothing at ${slot}`);
-      return new Frame(this.results, inner, path + name, this, slot);
+      return new Frame(this.results, inner, path + name, this, slot, roomWithin(node, this.room, inner));
     };
     if (Array.isArray(node)) return at(node[slot], `${path && "."}${node[slot]?.id}`);
     if (node.kind === "parallel") {
-      const name = Object.keys(node.branches).sort()[slot] ?? "";
+      const name = this.#namesOf(node.branches)[slot] ?? "";
       return at(node.branches[name], `[${name}]`);
     }
     if (node.kind === "branch")
@@ -74,11 +78,7 @@ export class Frame {
     const held = (): Frame[] => Array.from({ length: this.size }, (_, slot) => this.child(slot));
     switch (step.kind) {
       case "parallel":
-        return Object.fromEntries(
-          Object.keys(step.branches)
-            .sort()
-            .map((name, slot) => [name, this.child(slot).output]),
-        );
+        return Object.fromEntries(this.#namesOf(step.branches).map((name, slot) => [name, this.child(slot).output]));
       case "branch":
         return held().find(({ finished }) => finished)?.output ?? null;
       case "foreach":
@@ -94,6 +94,10 @@ export class Frame {
       default:
         return null;
     }
+  }
+
+  #namesOf(branches: Record<string, Step[]>): string[] {
+    return (this.#branches ??= Object.keys(branches).sort());
   }
 
   readonly names: Names = (root, stepId) => {

@@ -1,5 +1,6 @@
 import { encodeMessage, type MessageType } from "../../core/encode.js";
-import { InvalidArgument, Unavailable } from "../../core/errors.js";
+import { AccessDenied, InvalidArgument, LimitExceeded, Unauthenticated, Unavailable } from "../../core/errors.js";
+import { MIB } from "../../core/limits.js";
 import type {
   ExchangeRequest_Call as Call,
   ExchangeResponse_Reply as Reply,
@@ -7,6 +8,7 @@ import type {
 } from "../../gen/runnel/internal/v1/link.js";
 import { batching } from "../batch.js";
 import type { Logger } from "../logger.js";
+import { MESSAGE_BYTES_MAX } from "./options.js";
 import type { Service, ServiceDefinition, UnaryMethod } from "./service.js";
 import { errorOf, statusOf } from "./status.js";
 
@@ -76,7 +78,11 @@ export function overLink<Definition extends ServiceDefinition>(
       },
       close(error = new Unavailable("The link was closed.")) {
         stream = undefined;
-        for (const call of pending.values()) call.reject(error);
+        // Whatever broke the stream says nothing against any one of its calls, unless the key was refused.
+        const refused = error instanceof Unauthenticated || error instanceof AccessDenied;
+        const broken =
+          refused || error instanceof Unavailable ? error : new Unavailable(error.message, {}, { cause: error });
+        for (const call of pending.values()) call.reject(broken);
         pending.clear();
       },
     });
@@ -88,6 +94,11 @@ export function overLink<Definition extends ServiceDefinition>(
     (message) =>
       new Promise((resolve, reject) => {
         const request = encodeMessage(method.requestType, message);
+        if (request.length > MESSAGE_BYTES_MAX - MIB) {
+          throw new LimitExceeded(`A call of ${request.length} bytes is too large for a link.`, {
+            limit: "messageBytes",
+          });
+        }
         stream ??= open();
         stream.pending.set(++lastId, { type: method.responseType, resolve, reject });
         stream.send({ id: lastId, method: method.name, request }, request.length);

@@ -2,9 +2,11 @@ import type { ChannelOptions } from "@grpc/grpc-js";
 import { encodeMessage, type MessageType } from "../../core/encode.js";
 import { CONTENT_BYTES_MAX, MIB } from "../../core/limits.js";
 
+/** An append can hold a full-sized reply, the output made from it, and a prompt. */
+export const MESSAGE_BYTES_MAX = 2 * CONTENT_BYTES_MAX + 16 * MIB;
+
 export const CHANNEL_OPTIONS: ChannelOptions = {
-  // An append can hold a full-sized reply, a full-sized result and a prompt.
-  "grpc.max_receive_message_length": 2 * CONTENT_BYTES_MAX + 16 * MIB,
+  "grpc.max_receive_message_length": MESSAGE_BYTES_MAX,
   "grpc-node.flow_control_window": 4 * MIB,
   // Without pings, a call to a peer that has frozen or been cut off would wait for ever.
   "grpc.keepalive_time_ms": 15_000,

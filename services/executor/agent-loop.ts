@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import { isDeepStrictEqual } from "node:util";
+import { frozen } from "../../core/frozen.js";
 import type { ModelRequest } from "../../core/model.js";
 import { systemPromptOf } from "../../core/output.js";
 import type { Draft } from "../../core/run/draft.js";
@@ -32,7 +33,7 @@ export class AgentLoop {
       historyRuns: history.historyRuns,
       historyCut: history.historyCut,
     };
-    this.#prompt = run.prompt && isDeepStrictEqual(run.prompt, prompt) ? run.prompt : prompt;
+    this.#prompt = frozen(run.prompt && isDeepStrictEqual(run.prompt, prompt) ? run.prompt : prompt);
   }
 
   /** Gives false while the scheduler has not answered. */
@@ -74,7 +75,7 @@ export class AgentLoop {
     const { system, tools } = this.#prompt;
     return {
       model: spec.model.name,
-      settings: spec.model.settings ?? {},
+      settings: frozen(spec.model.settings ?? {}),
       system,
       tools,
       messages: history.conversation.messages.slice(),

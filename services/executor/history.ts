@@ -1,4 +1,6 @@
 import { Conversation } from "../../core/conversation.js";
+import { sizeBoundOf } from "../../core/encode.js";
+import { RUN_BYTES_MAX } from "../../core/limits.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
 import { settlementOf } from "../../core/views/messages.js";
@@ -28,6 +30,7 @@ export const noHistory = (): History => ({
 export async function loadHistory(log: LogService, { scope, admission }: RunState): Promise<History | undefined> {
   const history = noHistory();
   const logs: Record[][] = [];
+  let bytes = 0;
   let room = admission.limits.maxHistoryRecords;
   for await (const { target, commits } of readAncestors(
     log,
@@ -38,7 +41,8 @@ export async function loadHistory(log: LogService, { scope, admission }: RunStat
     // A Run further back may still be going, if those between were stopped before they began.
     if (standing?.lifecycle !== "settled") return undefined;
     room -= standing.headSeq;
-    history.historyCut = room < 0;
+    for (const { records } of commits) for (const { blob, body } of records) bytes += blob?.bytes ?? sizeBoundOf(body);
+    history.historyCut = room < 0 || bytes > RUN_BYTES_MAX;
     if (history.historyCut) break;
     // Continuing a Run must not be a way to show the model what the policy kept from it.
     if (settlementOf(commits.at(-1)?.records ?? [])?.failure?.code === "PolicyDenied") continue;

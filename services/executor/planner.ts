@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import { valueOf } from "../../core/content.js";
+import { RUN_BYTES_MAX, RUN_TOO_LARGE } from "../../core/limits.js";
 import type { ModelRequest } from "../../core/model.js";
 import type { Draft } from "../../core/run/draft.js";
 import { endingOf, owed, type Effect } from "../../core/run/owed.js";
@@ -76,9 +77,14 @@ export class Planner {
   #plan(draft: Draft, effect: Effect): boolean {
     const { run, spec } = this.#options;
     if (effect.kind === "record") draft.addOwed();
+    else if (draft.isFull) return false;
     else if (effect.kind === "routeCall") return this.#planCall(draft, effect.call.call);
     else if (effect.kind === "checkOutput") this.#loop?.checkOutput(draft);
     else {
+      if (run.bytes > RUN_BYTES_MAX) {
+        decideWork(draft, { kind: "fail", failure: { code: "LimitExceeded", message: RUN_TOO_LARGE } });
+        return true;
+      }
       const ruling = (this.#admitted ??= this.#checkRun(draft));
       if (ruling === "pending") return false;
       if (ruling.verdict !== "allow") {

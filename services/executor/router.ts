@@ -92,11 +92,12 @@ export class Router {
           },
         };
       }
-      // A child's own calls are gated one by one, so starting it is gated only by its name.
+      // A child's own calls are gated one by one, so starting it is gated only by its name. A Step that waits is no tool.
+      const waitStep = state.admission.workflow && action.kind !== "run";
       const selected =
         action.kind === "child"
           ? this.#selectors.includes(action.version.spec.name)
-          : needsApproval(tool, this.#selectors);
+          : !waitStep && needsApproval(tool, this.#selectors);
       const gated = verdict === "ask" || selected;
       const approval = !gated ? "none" : verdict === "approve" ? "policy" : "person";
       const route: Route = { kind: "accepted", approval, toolDigest: tool.digest, action };

@@ -4,7 +4,7 @@ import { check } from "../../core/check.js";
 import { InvalidArgument } from "../../core/errors.js";
 import { digestOf, entryId, parseWaitId, successorId } from "../../core/ids.js";
 import { resumeKeyOf } from "../../core/run/resume.js";
-import { needsOutside } from "../../core/run/state.js";
+import { needsOutside, type RunState } from "../../core/run/state.js";
 import type { Admit, Resume } from "../../gen/runnel/internal/v1/log.js";
 import { readState, type Target } from "../../platform/read-log.js";
 import type { GatewayService, LogService } from "../../platform/rpc/services.js";
@@ -36,14 +36,23 @@ async function addresseeOf(log: LogService, target: Target, { waitId, event, key
     return runId;
   }
   const state = await readState(log, target);
-  const tree = [state, ...(await openDescendants(log, target, state))];
-  const repeated = tree.find(({ keys }) => keys.some((used) => used.key === resumeKeyOf(key, event)));
-  const waiting = tree.filter(({ waits }) =>
-    waits.some((wait) => (event ? wait.event === event : needsOutside(wait.kind))),
-  );
-  if (!repeated && !event && waiting.length > 1)
-    throw new InvalidArgument("`waitId` is needed whenever several Waits are open.");
-  return (repeated ?? waiting[0] ?? state).runId;
+  const resumeKey = resumeKeyOf(key, event);
+  const addresseeIn = ({ keys, runId }: RunState): string | undefined => {
+    const used = keys.find((known) => known.key === resumeKey);
+    return used && (used.forwardedTo ?? runId);
+  };
+  const isFor = ({ waits }: RunState): boolean =>
+    waits.some((wait) => (event ? wait.event === event : needsOutside(wait.kind)));
+  const known = addresseeIn(state) ?? (event && isFor(state) ? state.runId : undefined);
+  if (known) return known;
+
+  const waiting = [state, ...(await openDescendants(log, target, state))].filter(isFor);
+  if (!event && waiting.length > 1) throw new InvalidArgument("`waitId` is needed whenever several Waits are open.");
+  const { runId } = waiting[0] ?? state;
+  if (runId === state.runId || !resumeKey) return runId;
+  // The choice is stored first, so that a repeat goes the same way even after that descendant has settled.
+  await log.command({ ...target, command: { $case: "forwardAnswer", value: { key: resumeKey, runId } } });
+  return addresseeIn(await readState(log, target)) ?? runId;
 }
 
 /** Each of these is one command, which the log service decides against the Run's head. */

@@ -50,12 +50,7 @@ function views(parts: Parts): Pick<GatewayService, View> {
   return {
     async status(request, context) {
       const { target } = await authorizeRun(parts, context, "read", request);
-      const status = await readStatus(log, target);
-      if (status.lifecycle === "queued") {
-        const explained = await scheduler.explain(target).catch(() => ({ reason: "The scheduler cannot be reached." }));
-        status.queuedReason = explained.reason;
-      }
-      return { status, overflow: undefined };
+      return { status: await readStatus(log, scheduler, target), overflow: undefined };
     },
 
     async answer(request, context) {

@@ -1,8 +1,8 @@
-import { piecesOf } from "../../core/content.js";
+import { piecesOf, textOf } from "../../core/content.js";
 import { isSpoken } from "../../core/transcript.js";
 import { errorOf } from "../../core/views/messages.js";
 import { PIECE_LENGTH, WatchCursor } from "../../core/views/watch.js";
-import type { Scope } from "../../gen/runnel/v1/record.js";
+import type { Record, Scope } from "../../gen/runnel/v1/record.js";
 import type { WatchEvent } from "../../gen/runnel/v1/runnel.js";
 import { readState, wholeRecord } from "../../platform/read-log.js";
 import type { CallContext } from "../../platform/rpc/service.js";
@@ -16,6 +16,11 @@ import { seqOf } from "./requests.js";
 const REPLAY_GAP_MS = 250;
 
 type Request = { scope: Scope | undefined; runId: string };
+
+function wordsIn({ body }: Record): string {
+  if (body?.$case === "outputProduced") return textOf(body.value.output);
+  return body?.$case === "modelCallFinished" && isSpoken(body.value) ? body.value.text : "";
+}
 
 /** Each stream sends a first message at once, even an empty one, which tells the caller that the Run exists. */
 export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "streamText" | "watch"> {
@@ -46,21 +51,21 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
 
     async *streamText(request, context) {
       const after = seqOf(request.after);
-      let begun = false;
-      for await (const { commits, target } of news(request, context, after)) {
-        if (!begun) yield { text: "", seq: after, more: false };
-        begun = true;
+      const { target } = await authorizeRun(parts, context, "read", request);
+      const { workflow, structured } = (await readState(log, target)).admission;
+      // An answer that does not fit its schema is taken back, so only the output that does counts as said.
+      const speaks = workflow || structured ? "outputProduced" : "modelCallFinished";
+      yield { text: "", seq: after, more: false };
+      for await (const { commits } of news(request, context, after)) {
         for (const record of recordsAfter(after, commits)) {
-          if (record.body?.$case !== "modelCallFinished") continue;
-          const { body } = await wholeRecord(log, target, record);
-          if (body?.$case !== "modelCallFinished" || !isSpoken(body.value)) continue;
-          let left = body.value.text.length;
-          for (const text of piecesOf(body.value.text, PIECE_LENGTH))
+          if (record.body?.$case !== speaks) continue;
+          const words = wordsIn(await wholeRecord(log, target, record));
+          let left = words.length;
+          for (const text of piecesOf(words, PIECE_LENGTH))
             yield { text, seq: record.seq, more: (left -= text.length) > 0 };
         }
       }
       // The reader may have resumed after the settlement, and must still learn of a failure.
-      const { target } = await authorizeRun(parts, context, "read", request);
       const { settlement } = await readState(log, target);
       const error = settlement && errorOf(target.runId, settlement);
       if (error) throw error;

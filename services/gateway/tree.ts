@@ -1,11 +1,11 @@
 import { addSpending, noSpending, type Spending } from "../../core/cost.js";
 import { CorruptLog, RunNotFound } from "../../core/errors.js";
-import type { RunState } from "../../core/run/state.js";
+import { lifecycleOf, type RunState } from "../../core/run/state.js";
 import { priced, reportOf } from "../../core/views/report.js";
 import { seqsShown, statusOf } from "../../core/views/status.js";
 import type { RunReport, RunStatus } from "../../gen/runnel/v1/view.js";
 import { readCommits, readRecordsAt, readState, scopeOf, wholeRecords, type Target } from "../../platform/read-log.js";
-import type { LogService } from "../../platform/rpc/services.js";
+import type { LogService, SchedulerService } from "../../platform/rpc/services.js";
 
 const READS_AT_ONCE = 16;
 
@@ -41,11 +41,19 @@ export async function ownStatus(log: LogService, { reach }: Target, state: RunSt
   return statusOf(state, await readRecordsAt(log, { runId: state.runId, reach }, seqsShown(state)));
 }
 
-export async function readStatus(log: LogService, target: Target): Promise<RunStatus> {
+export async function readStatus(log: LogService, scheduler: SchedulerService, target: Target): Promise<RunStatus> {
   const state = await readState(log, target);
   const status = await ownStatus(log, target, state);
   const waits = status.waits.filter(({ kind }) => kind !== "child");
-  for (const below of await openDescendants(log, target, state)) {
+  const descendants = await openDescendants(log, target, state);
+  const queued = [state, ...descendants].find((run) => lifecycleOf(run) === "queued");
+  if (queued) {
+    const { reason } = await scheduler
+      .explain({ runId: queued.runId })
+      .catch(() => ({ reason: "The scheduler cannot be reached." }));
+    status.queuedReason = queued === state ? reason : `Run ${queued.runId}, below it, is queued. ${reason}`;
+  }
+  for (const below of descendants) {
     if (below.waits.every(({ kind }) => kind === "child")) continue;
     waits.push(...(await ownStatus(log, target, below)).waits.filter(({ kind }) => kind !== "child"));
   }

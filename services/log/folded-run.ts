@@ -7,6 +7,8 @@ import type { StoredCommit } from "../../platform/storage/storage.js";
 /** A prefix of one Run's log, folded. It only moves forward, so reads and appends may bring news in any order. */
 export class FoldedRun {
   state: RunState | undefined;
+  /** What is stored of it, blobs included. */
+  bytes = 0;
   /** For each Commit, its last seq and its position in the stream. */
   readonly #seqs: number[] = [];
   readonly #positions: number[] = [];
@@ -18,8 +20,9 @@ export class FoldedRun {
   }
 
   /** `state` must be the one after the Commit at `position`, which follows one that has been folded. */
-  advance(state: RunState, position: number): void {
+  advance(state: RunState, position: number, bytes: number): void {
     if (position <= this.position) return;
+    this.bytes += bytes;
     this.state = state;
     this.#seqs.push(state.headSeq);
     this.#positions.push(position);
@@ -30,7 +33,9 @@ export class FoldedRun {
     this.check(reach);
     for (const { position, data } of commits) {
       if (position <= this.position) continue;
-      this.advance(foldCommit(this.state, decodeCommit(this.runId, data)), position);
+      const commit = decodeCommit(this.runId, data);
+      const bytes = commit.records.reduce((sum, { blob }) => sum + (blob?.bytes ?? 0), data.length);
+      this.advance(foldCommit(this.state, commit), position, bytes);
       this.check(reach);
     }
   }

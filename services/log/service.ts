@@ -2,6 +2,8 @@ import assert from "node:assert";
 import { LRUCache } from "lru-cache";
 import { decodeHead, encodeCommit, mayAppend } from "../../core/commit.js";
 import { encodeMessage } from "../../core/encode.js";
+import { LimitExceeded } from "../../core/errors.js";
+import { RUN_BYTES_MAX, RUN_TOO_LARGE } from "../../core/limits.js";
 import { admitOf, decide, runNotFound } from "../../core/run/decide.js";
 import { evolve } from "../../core/run/evolve.js";
 import { standingOf } from "../../core/run/standing.js";
@@ -40,6 +42,8 @@ export class Log implements LogService {
       for (;;) {
         run.check(reach);
         const { records, state, refusal, entry = 0 } = decide(runId, run.state, command, Date.now());
+        const keeps = records.some(({ body }) => body?.$case === "messageQueued" || body?.$case === "eventReceived");
+        if (keeps && run.bytes > RUN_BYTES_MAX) throw new LimitExceeded(RUN_TOO_LARGE, { limit: "runBytes" });
         const stored = state !== undefined && records.length > 0;
         // An answer that stores nothing is not checked by JetStream, so it must come from the head.
         if (stored ? await this.#store(run, state, newCommitId(), 0, records) : fresh) {
@@ -136,7 +140,11 @@ export class Log implements LogService {
     for (const blob of blobs) await putBlob(this.#storage, address, blob);
     const position = await this.#storage.append(address, after, data);
     if (position === undefined) return false;
-    run.advance(state, position);
+    run.advance(
+      state,
+      position,
+      blobs.reduce((sum, blob) => sum + blob.data.length, data.length),
+    );
     this.#runs.set(run.runId, run);
     return true;
   }

@@ -8,6 +8,7 @@ import type { Failure, Record, Scope, Standing, TerminalState } from "../../gen/
 import { readRecordsAt, readState, wholeRecord } from "../../platform/read-log.js";
 import type { Commands } from "./commands.js";
 import type { Row } from "./row.js";
+import type { Table } from "./table.js";
 
 /** How many parents are looked over at once after a restart. */
 const RECOVERY_WIDTH = 32;
@@ -25,11 +26,11 @@ const isStuck = ({ lifecycle, waitKinds }: Standing): boolean =>
 export class Family {
   constructor(
     private readonly commands: Commands,
-    private readonly rows: ReadonlyMap<string, Row>,
+    private readonly table: Table,
   ) {}
 
   recover(): void {
-    const parents = [...this.rows.values()].filter(({ standing }) => hasChildren(standing));
+    const parents = [...this.table.rows.values()].filter(({ standing }) => hasChildren(standing));
     for (let lane = 0; lane < RECOVERY_WIDTH; lane++) {
       void (async () => {
         for (let row; !this.commands.closed && (row = parents.pop());) await this.#reconcile(row.runId);
@@ -85,7 +86,7 @@ export class Family {
       const children = state.waits.filter(({ kind }) => kind === "child");
       await Promise.all(
         children.map(async (wait) => {
-          const found = this.rows.has(wait.childRunId) ? "live" : await this.#report(runId, wait.childRunId);
+          const found = this.table.rows.has(wait.childRunId) ? "live" : await this.#report(runId, wait.childRunId);
           if (found === "missing") {
             const [record] = await commands.retrying(() => readRecordsAt(commands.log, target, [wait.seq]));
             assert(record, `Run ${runId} has no Record ${wait.seq}`);
@@ -128,6 +129,10 @@ export class Family {
   }
 
   async #reportOf(child: RunState): Promise<ReportChild | undefined> {
+    const { aside, newer } = this.table;
+    // The fold needs no blobs, so it accepts a log whose blob an executor has found damaged.
+    if (aside.has(child.runId) && !newer.has(child.runId))
+      return corruptChildReportOf(child.runId, "Its log is corrupt.");
     if (!child.settlement) return undefined;
     const seqs = child.settlement.terminalState === "completed" ? [child.outputSeq] : [];
     const [output] = await readRecordsAt(this.commands.log, { runId: child.runId, reach: undefined }, seqs);

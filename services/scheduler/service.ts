@@ -6,14 +6,12 @@ import type { Peer } from "../../platform/rpc/service.js";
 import type { LogService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { awaitNewerAncestor } from "./ancestry.js";
-import { noteCost, overBudget } from "./budgets.js";
 import { Commands } from "./commands.js";
 import { Executor } from "./executor.js";
 import { queuedReasonOf } from "./explain.js";
 import { Family } from "./family.js";
 import { Follower } from "./follow.js";
-import { Permits } from "./permits.js";
-import type { Row } from "./row.js";
+import { Granter } from "./granter.js";
 import { Table } from "./table.js";
 
 export interface SchedulerOptions {
@@ -27,9 +25,8 @@ export interface SchedulerOptions {
 }
 
 const CHECKS_PER_LEASE = 5;
-const NO_COMMIT = new Uint8Array();
 
-/** Pushes Runs to executors. Safety never rests on it: the fence is in each Run's log. */
+/** Keeps each executor's stream and Leases. Safety never rests on it: the fence is in each Run's log. */
 export class Scheduler implements SchedulerService {
   readonly #executors = new Map<string, Executor>();
   readonly #options: SchedulerOptions;
@@ -37,9 +34,7 @@ export class Scheduler implements SchedulerService {
   readonly #follower: Follower;
   readonly #commands: Commands;
   readonly #family: Family;
-  readonly #permits = new Permits(() => this.#grantSoon());
-  #granting = false;
-  #grantDue = false;
+  readonly #granter: Granter;
   #opening: NodeJS.Timeout | undefined;
 
   constructor(options: SchedulerOptions) {
@@ -50,18 +45,19 @@ export class Scheduler implements SchedulerService {
       commands,
       logger,
       unclaimedMs: alone ? 0 : leaseMs,
-      onRunnable: () => this.#grantSoon(),
-      onUnleased: (row) => this.#permits.release(row),
+      onRunnable: () => this.#granter.grantSoon(),
+      onUnleased: (row) => this.#granter.permits.release(row),
       onGone: (row) => family.onGone(row),
     }));
-    const family = (this.#family = new Family(commands, table.rows));
+    const family = (this.#family = new Family(commands, table));
+    this.#granter = new Granter(table, family, this.#executors);
     this.#follower = new Follower({
       storage,
       log,
       logger,
       table,
       family,
-      onBatch: (admissions) => this.#grant(admissions),
+      onBatch: (admissions) => this.#granter.grant(admissions),
     });
   }
 
@@ -69,10 +65,7 @@ export class Scheduler implements SchedulerService {
     await this.#follower.start();
     this.#table.activate();
     this.#family.recover();
-    const open = (): void => {
-      this.#granting = true;
-      this.#grantSoon();
-    };
+    const open = (): void => this.#granter.open();
     // An executor may hold a grant that the log does not show yet. It gets the time to say so.
     if (this.#options.alone || this.#table.queue.isEmpty) open();
     else this.#opening = setTimeout(open, this.#options.leaseMs / 10);
@@ -83,11 +76,10 @@ export class Scheduler implements SchedulerService {
   }
 
   async close(): Promise<void> {
-    this.#granting = false;
+    this.#granter.close();
     clearTimeout(this.#opening);
     this.#commands.closed = true;
     this.#table.close();
-    this.#permits.close();
     for (const executor of this.#executors.values()) this.#forget(executor);
     await this.#follower.close();
   }
@@ -118,7 +110,7 @@ export class Scheduler implements SchedulerService {
   }
 
   explain({ runId }: proto.ExplainRequest): Promise<proto.ExplainResponse> {
-    return Promise.resolve({ reason: queuedReasonOf(this.#table, runId, this.#attached(), this.#permits) });
+    return Promise.resolve({ reason: queuedReasonOf(this.#table, runId, this.#attached(), this.#granter.permits) });
   }
 
   replay({ runId }: proto.ReplayRequest): Promise<proto.ReplayResponse> {
@@ -160,8 +152,8 @@ export class Scheduler implements SchedulerService {
     if (!row || attempt !== row.standing.attempt + (row.standing.held ? 0 : 1)) return false;
     if (row.lease && (row.lease.losing || (row.lease.executor ?? executor) !== executor)) return false;
     this.#table.lease(row, executor, attempt);
-    this.#permits.release(row);
-    if (permit) this.#permits.adopt(row, permit);
+    this.#granter.permits.release(row);
+    if (permit) this.#granter.permits.adopt(row, permit);
     return true;
   }
 
@@ -171,30 +163,21 @@ export class Scheduler implements SchedulerService {
       return executor.tell({ $case: "echo", value: { beat: note.value, leaseMs: this.#options.leaseMs } });
     if (note.$case === "offer") {
       executor.offer = note.value;
-      this.#permits.setLimits([...this.#executors.values()].map(({ offer }) => offer));
-      return this.#grantSoon();
+      this.#granter.permits.setLimits([...this.#executors.values()].map(({ offer }) => offer));
+      return this.#granter.grantSoon();
     }
     const lease = note.$case === "returnPermit" ? note.value : note.value.lease;
     assert(lease, `a ${note.$case} names its Lease`);
     const row = this.#table.rows.get(lease.runId);
     if (row?.lease?.executor !== executor || row.lease.attempt !== lease.attempt) return;
-    if (note.$case === "returnPermit") this.#permits.release(row);
-    else if (note.$case === "askPermit") this.#permit(executor, row, note.value);
+    if (note.$case === "returnPermit") this.#granter.permits.release(row);
+    else if (note.$case === "askPermit") this.#granter.permit(executor, row, note.value);
     else if (note.value.reason === "declined") {
       this.#table.decline(row);
       void awaitNewerAncestor(this.#commands, this.#table, row);
     } else if (note.value.reason === "corrupt")
       this.#table.setAside(row.runId, new CorruptLog(`${executor.name} found the log corrupt.`));
     else this.#table.lose(row);
-  }
-
-  /** Each Run has one model call at a time, so a `maxCost` is overshot by at most one call for each Run under it. */
-  #permit(executor: Executor, row: Row, { lease, model, knownCost }: proto.AskPermit): void {
-    noteCost(this.#table.rows, row, knownCost);
-    const over = overBudget(this.#table.rows, row);
-    if (!over) return executor.tell({ $case: "permit", value: { lease, granted: this.#permits.take(row, model) } });
-    const message = `Model calls have cost $${over.budget?.treeCost}, and the limit is $${over.budget?.maxCost} (limits.maxCost).`;
-    void this.#family.failAbove(row, over.runId, { code: "LimitExceeded", message });
   }
 
   #lose(executor: Executor): void {
@@ -210,36 +193,5 @@ export class Scheduler implements SchedulerService {
     clearTimeout(executor.watchdog);
     this.#executors.delete(executor.name);
     peer?.close(new Unavailable("The scheduler has let this executor go."));
-  }
-
-  /** Never inside the change that caused it, so that the table is whole. */
-  #grantSoon(): void {
-    if (this.#grantDue) return;
-    this.#grantDue = true;
-    queueMicrotask(() => {
-      this.#grantDue = false;
-      this.#grant();
-    });
-  }
-
-  /** One Run to each executor in turn, the emptiest first, until none can take more. */
-  #grant(admissions?: Map<string, Uint8Array>): void {
-    if (!this.#granting || this.#table.queue.isEmpty) return;
-    let takers = [...this.#executors.values()].sort((a, b) => a.rows.size - b.rows.size);
-    while (takers.length > 0) {
-      takers = takers.filter((executor) => {
-        const row =
-          executor.room > 0
-            ? this.#table.queue.take((next) => executor.accepts(next) && this.#permits.hasRoom(next.standing.nextModel))
-            : undefined;
-        if (!row) return false;
-        const lease = { runId: row.runId, attempt: row.standing.attempt + 1 };
-        this.#table.lease(row, executor, lease.attempt);
-        const { nextModel } = row.standing;
-        const permit = this.#permits.isLimited(nextModel) && this.#permits.take(row, nextModel) ? nextModel : "";
-        executor.tell({ $case: "grant", value: { lease, permit, commit: admissions?.get(row.runId) ?? NO_COMMIT } });
-        return true;
-      });
-    }
   }
 }

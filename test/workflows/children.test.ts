@@ -112,7 +112,7 @@ describe("caps", () => {
   test("maxChildren refuses one more by name", async () => {
     const agent = s.agent({ text: "Done." });
     const report = await s.run(
-      flow([foreach("each", range(5), [child("c", agent.spec)])], { limits: { maxChildren: 3 } }),
+      flow([foreach("each", range(5), [child("c", agent.spec)], { concurrency: 1 })], { limits: { maxChildren: 3 } }),
     );
     expect(report.failure?.message).toContain("limits.maxChildren");
     expect(agent.requests).toHaveLength(3);

@@ -43,7 +43,7 @@ export const WAIT_TOOLS: ReadonlyMap<string, WaitTool> = new Map([
     z.object({ seconds: z.number().min(0) }),
     ({ seconds }, limits) =>
       seconds > limits.maxWaitSeconds
-        ? `You can sleep for at most ${limits.maxWaitSeconds} seconds.`
+        ? `You can sleep for at most ${limits.maxWaitSeconds} seconds (limits.maxWaitSeconds).`
         : { kind: "time", seconds },
   ),
 ]);

@@ -35,7 +35,8 @@ function named<Spec extends object>({ world, levels }: Place, tool: string | und
     limits: {
       maxRunningSeconds: tight(0.2, [0.02, 1, 8]),
       maxQueueSeconds: tight(0.1, [0.01, 1, 8]),
-      maxWaitSeconds: tight(0.25, [0.01, 1, 5]),
+      // Publish refuses a Step that would wait for longer than this.
+      maxWaitSeconds: tight(0.25, "steps" in fields ? [3, 5] : [0.01, 1, 5]),
       maxHistoryRecords: maybe(world, 0.2, [0, 15]),
       maxCrashes: tight(0.2, [1, 2]),
       stopGraceSeconds: maybe(world, 0.5, [0, 0.01, 1]),
