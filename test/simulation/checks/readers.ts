@@ -1,9 +1,15 @@
-import type { Fact, Reader } from "../history.js";
+import type { Fact, Reader, RunHistory } from "../history.js";
 import type { World } from "../world.js";
 import { ensure } from "./check.js";
 
 const isKept = ({ outcome, text }: Fact<"modelCallFinished">): boolean =>
   outcome === "ok" || (outcome === "cancelled" && text !== "");
+
+/** Of a workflow, or an agent with a schema, only the output counts as said. */
+function wordsIn({ admission }: RunHistory, fact: Fact): string {
+  if (fact.type === "outputProduced") return fact.output!.json || fact.output!.text;
+  return fact.type === "modelCallFinished" && !admission.structured && isKept(fact) ? fact.text : "";
+}
 
 function checkLiveText({ run, events }: Reader): void {
   let [text, reasoning] = ["", ""];
@@ -29,7 +35,7 @@ export function readers({ history }: World): void {
     const facts = run.facts.slice(after);
 
     if (method === "streamText") {
-      const text = facts.map((fact) => (fact.type === "modelCallFinished" && isKept(fact) ? fact.text : "")).join("");
+      const text = facts.map((fact) => wordsIn(run, fact)).join("");
       ensure(
         isWhole ? reader.text === text : text.startsWith(reader.text),
         run,
