@@ -6,6 +6,7 @@ import {
   InvalidArgument,
   RunNotSuspended,
   SuspensionExpired,
+  Unavailable,
   WaitNotFound,
   type RunnelError,
 } from "../errors.js";
@@ -38,8 +39,9 @@ export function resume(draft: Draft, command: Resume): RunnelError | undefined {
   // With no Wait named, only the idempotency key tells a repeat from the next answer.
   const keyed = { key: resumeKeyOf(command.key, event), digest };
   const repeat = repeatOf(state, keyed);
-  // Its twin has been sent on to a descendant in the meantime.
-  if (state.keys.some(({ key, forwardedTo }) => forwardedTo && key === keyed.key)) return undefined;
+  // Its twin has been sent on to a descendant in the meantime, and only that Run knows whether it was taken.
+  if (state.keys.some(({ key, forwardedTo }) => forwardedTo && key === keyed.key))
+    return new Unavailable("A call with the same idempotency key is on its way to a child. Try again.");
   if (repeat) return repeat.conflict;
 
   if (event) {
