@@ -112,7 +112,7 @@ export class Attempt {
     await run.catchUp(firstCommit.length > 0 && !run.isRead ? [decodeCommit(lease.runId, firstCommit)] : undefined);
     const spec = await host.specOf(run.state);
     this.#opening = [{ kind: "startAttempt", attempt: lease.attempt, executor: host.name }];
-    let history = this.#history;
+    let history: History | undefined;
     try {
       history = this.#history ??=
         run.state.admission.ancestors.length > 0 ? await loadHistory(host.runtime.log, run.state) : noHistory();

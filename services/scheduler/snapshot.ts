@@ -16,7 +16,7 @@ export interface Snapshot {
 }
 
 /** Part of the key, so that a release whose `Facts` differ never reads another's. */
-const LATEST = "scheduler.snapshot.v2";
+const LATEST = "scheduler.snapshot.v1";
 
 const latestIn = async (storage: Storage): Promise<string | undefined> => {
   const pointer = await storage.get(LATEST);

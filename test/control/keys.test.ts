@@ -26,6 +26,8 @@ const NEEDS: Record<Method, Permission[]> = {
   report: ["read"],
   records: ["read"],
   list: ["read"],
+  usage: ["read"],
+  trace: ["read"],
   fetch: ["read"],
   resume: ["approve"],
   send: ["run"],
@@ -68,12 +70,14 @@ describe.each(WIRINGS)("keys on %s", (wiring) => {
       publish: "ok",
       validate: "ok",
       list: "ok",
+      usage: "ok",
       listKeys: "ok",
       revokeKey: "KeyNotFound",
     };
     expect(await endsOfEveryMethod(runnel, async () => secret)).toEqual(
       forEveryMethod((method) => own[method] ?? "AccessDenied"),
     );
+    expect(await client.usage()).toMatchObject({ runs: 0, modelCalls: 0 });
     expect((await client.list()).runs).toEqual([]);
     expect(await endOf(client.list({ scope: { tenant: TENANT } }))).toBe("AccessDenied");
     expect((await client.listKeys()).map(({ tenant }) => tenant)).toEqual(["other"]);

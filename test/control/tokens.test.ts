@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { connect } from "../../sdk/index.js";
 import { calls, sharedDeployment, TENANT, WIRINGS } from "../harness/index.js";
 import { approve, endOf, parked } from "./observe.js";
 import { endsOfEveryMethod, forEveryMethod, type Method } from "./raw-gateway.js";
@@ -24,8 +25,10 @@ describe.each(WIRINGS)("Thread tokens on %s", (wiring) => {
     const { runId } = await runnel.agent(DONE).run();
     const token = await tokenFor(runId, { permissions: ALL });
     expect(await endsOfEveryMethod(runnel, async () => token)).toEqual(
-      forEveryMethod((method) => (method === "list" ? "ok" : "AccessDenied")),
+      forEveryMethod((method) => (method === "list" || method === "usage" ? "ok" : "AccessDenied")),
     );
+    await using narrow = connect(runnel.address, { key: token });
+    expect(await narrow.usage()).toMatchObject({ runs: 1 });
   });
 
   test("a token reaches the earlier and later Runs of its Thread, and lists no others", async () => {

@@ -35,10 +35,11 @@ describe.each(WIRINGS)("%s", (wiring) => {
     expect(error.problems.map(({ path }) => path)).toEqual(keys);
   });
 
-  test("a Spec with more problems than a reply holds has the rest counted", async () => {
+  test("a Spec with more problems than can be listed says so", async () => {
     const spec = { name: "bad", model: "m", tools: Array(100_000).fill(1) };
     const { problems } = await runnel.client.publish(spec).catch((error) => error);
-    expect(problems.at(-1)).toEqual({ path: "", message: `and ${100_000 - (problems.length - 1)} more` });
+    expect(problems).toHaveLength(5001);
+    expect(problems.at(-1)).toEqual({ path: "", message: "there are more problems than can be listed" });
   });
 
   test("problems whose text is many bytes to a letter still arrive", async () => {

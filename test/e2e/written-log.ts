@@ -11,8 +11,10 @@ import { TENANT, type Agent, type Deployment, type Run } from "../harness/index.
 export async function writeLog(runnel: Deployment, agent: Agent, bodies: object[]): Promise<Run> {
   const [runId, hash] = [randomUUID(), await agent.publish()];
   const scope = { tenant: TENANT, principal: "", labels: {} };
-  const dispatch = { scope, version: hash, input: textContent("Go."), deadlineSeconds: 0, predecessor: undefined };
-  const draft = Draft.admitting(runId, scope, admissionOf(dispatch, hash, parseSpec(agent.spec)).admission, Date.now());
+  const unset = { deadlineSeconds: 0, priority: 0, traceparent: "", tracestate: "", predecessor: undefined };
+  const dispatch = { ...unset, scope, version: hash, input: textContent("Go.") };
+  const { admission } = admissionOf(dispatch, { hash, spec: parseSpec(agent.spec) });
+  const draft = Draft.admitting(runId, scope, admission, Date.now());
   for (const [[$case, value]] of bodies.map(Object.entries)) draft.add(Record.create({ body: { $case, value } }).body);
   const { data } = encodeCommit(draft.state, randomBytes(8), 0, draft.records);
   await runnel.storage.append({ tenant: TENANT, runId }, 0, data);
