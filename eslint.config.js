@@ -60,7 +60,7 @@ export default defineConfig(
       ],
       "no-restricted-imports": [
         "error",
-        { name: "node:crypto", allowImportNames: ["createHash", "createHmac"], message: IMPURE },
+        { name: "node:crypto", allowImportNames: ["createHash", "createHmac", "hash"], message: IMPURE },
       ],
     },
   },

@@ -74,13 +74,13 @@ export function admissionOf({ scope, version: named, input, predecessor, ...rest
   return {
     scope,
     admission: {
-      ...fromVersion(version),
-      ...threadAfter(predecessor),
-      ...rest,
       input,
       digest,
       lineage: [],
       approvalSelectors: [],
+      ...fromVersion(version),
+      ...threadAfter(predecessor),
+      ...rest,
     },
   };
 }
@@ -104,8 +104,8 @@ export function childAdmissionOf(parent: RunState, { version, input, approvalSel
   const own = fromVersion(version);
   const leftSeconds = deadlineSeconds - (parent.timeMs - timeMs - parent.waitedMs) / 1000;
   return {
-    ...own,
     input,
+    ...own,
     digest: "",
     deadlineSeconds: deadlineSeconds > 0 ? Math.max(leftSeconds, 0.001) : 0,
     threadId,

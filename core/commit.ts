@@ -1,4 +1,4 @@
-import { CommitHead } from "../gen/runnel/internal/v1/log.js";
+import { CommitHead, CommitSummary } from "../gen/runnel/internal/v1/log.js";
 import { Commit, Record, type Scope, type Standing } from "../gen/runnel/v1/record.js";
 import { encodeMessage } from "./encode.js";
 import { CorruptLog, NewerFormat } from "./errors.js";
@@ -86,7 +86,7 @@ function withoutContent(body: Body): Body {
   }
 }
 
-function decodeWith<Head extends CommitHead>(
+function decodeWith<Head extends Pick<CommitHead, "format" | "standing">>(
   type: { decode(data: Uint8Array): Head },
   runId: string,
   data: Uint8Array,
@@ -109,6 +109,9 @@ function decodeWith<Head extends CommitHead>(
 
 export const decodeHead = (runId: string, data: Uint8Array): CommitHead & { standing: Standing } =>
   decodeWith(CommitHead, runId, data);
+
+export const decodeSummary = (runId: string, data: Uint8Array): CommitSummary & { standing: Standing } =>
+  decodeWith(CommitSummary, runId, data);
 
 export function decodeCommit(runId: string, data: Uint8Array): WholeCommit {
   const commit = decodeWith(Commit, runId, data);

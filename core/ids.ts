@@ -1,4 +1,4 @@
-import { createHash, createHmac } from "node:crypto";
+import { createHmac, hash } from "node:crypto";
 
 export const RUN_ID = /^[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}$/;
 export const VERSION_HASH = /^[0-9a-f]{64}$/;
@@ -12,13 +12,11 @@ export function parseWaitId(id: string): { runId: string; seq: number } | undefi
   return RUN_ID.test(runId) ? { runId, seq: Number(seq) } : undefined;
 }
 
-export const sha256 = (data: string | Uint8Array): string => createHash("sha256").update(data).digest("hex");
+export const sha256 = (data: string | Uint8Array): string => hash("sha256", data);
 
 /** 96 bits that stand for some values, where only equality matters. */
 export function digestOf(...parts: string[]): string {
-  const hash = createHash("sha256");
-  for (const part of parts) hash.update(`${part.length}:${part}`);
-  return hash.digest("base64url").slice(0, 16);
+  return hash("sha256", parts.map((part) => `${part.length}:${part}`).join(""), "base64url").slice(0, 16);
 }
 
 /** A version 8 UUID, the kind set aside for ids that are derived. */

@@ -21,7 +21,10 @@ for (const file of readdirSync("gen/runnel", { recursive: true }).filter((name) 
   const source = readFileSync(path, "utf8");
   writeFileSync(
     path,
-    source.replace(/\b([A-Z_]+): "[A-Z_]+"/g, (_, name) => `${name}: "${CAMEL[name] ?? name.toLowerCase()}"`),
+    source
+      .replace(/\b([A-Z_]+): "[A-Z_]+"/g, (_, name) => `${name}: "${CAMEL[name] ?? name.toLowerCase()}"`)
+      // Every Record has a time, and this would turn each into text on its way from a bigint to a number.
+      .replace("Number(int64.toString())", "Number(int64)"),
   );
 }
 

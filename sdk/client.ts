@@ -86,20 +86,21 @@ export class Client implements AsyncDisposable {
   async ask(spec: SpecInput | sdk.Version, input: sdk.Input, options: sdk.AskOptions = {}): Promise<sdk.RunAnswer> {
     const t = this.#transport;
     const { scope, signal } = options;
-    const rest = { ...OPTIONS.ask(options), scope: t.scopeOf(options), input: contentFrom("The input", input) };
+    const asked = OPTIONS.ask(options);
+    const rest = { input: contentFrom("The input", input), ...asked, scope: t.scopeOf(options) };
     if (typeof spec === "object" && spec !== null && "hash" in spec)
-      return this.#ask({ ...rest, version: spec.hash }, options);
+      return this.#ask({ version: spec.hash, ...rest }, options);
     const text = textOf(spec);
     const known = this.#published.get(text);
     try {
-      if (known) return await this.#ask({ ...rest, version: known }, options);
+      if (known) return await this.#ask({ version: known, ...rest }, options);
     } catch (error) {
       // The deployment's data has been replaced since.
       if (!(error instanceof VersionNotFound)) throw error;
     }
     const { hash } = await this.publish(text, { scope, signal });
     this.#published.set(text, hash);
-    return this.#ask({ ...rest, version: hash }, options);
+    return this.#ask({ version: hash, ...rest }, options);
   }
 
   async #ask(dispatch: api.DispatchRequest, { scope, signal }: sdk.CallOptions): Promise<sdk.RunAnswer> {

@@ -8,7 +8,7 @@ import { needsOutside, type OpenCall, type RunState } from "./state.js";
 
 function openCall(state: RunState, number: number): OpenCall {
   const call = state.calls.find((open) => open.call === number);
-  must(call !== undefined, `call ${number} is not open`);
+  must(call !== undefined, "call % is not open", number);
   return call;
 }
 
@@ -20,18 +20,18 @@ export function startToolCall(state: RunState, { call: number, onCrash, interrup
   const call = openCall(state, number);
   must(state.held, "no Attempt holds the Run");
   must(!endingOf(state), "the Run is ending");
-  must(call.stage === "ready", `call ${number} is ${call.stage}`);
-  must(!call.cancelled, `call ${number} has been cancelled`);
-  must(isDue(state, call), `call ${number} is behind another`);
-  must(call.effect !== "destructive" || call.approved !== "", `call ${number} is destructive and not approved`);
+  must(call.stage === "ready", "call % is %", number, call.stage);
+  must(!call.cancelled, "call % has been cancelled", number);
+  must(isDue(state, call), "call % is behind another", number);
+  must(call.effect !== "destructive" || call.approved !== "", "call % is destructive and not approved", number);
   change(state, call, { stage: "running", started: true, ran: true, onCrash, interruptible });
 }
 
 export function finishToolCall(state: RunState, result: ToolCallFinished): void {
   const call = openCall(state, result.call);
-  must(call.stage !== "waiting", `call ${result.call} has an open Wait`);
+  must(call.stage !== "waiting", "call % has an open Wait", result.call);
   if (result.outcome === "ok" || result.outcome === "error") {
-    must(call.stage === "closed" || (call.stage === "running" && state.held), `call ${result.call} is not running`);
+    must(call.stage === "closed" || (call.stage === "running" && state.held), "call % is not running", result.call);
     state.crashes = 0;
   }
   if (result.outcome === "ok" && call.effect !== "read" && call.ran) state.unrepeatable = true;
@@ -53,12 +53,12 @@ export function openWait(state: RunState, opened: WaitOpened): void {
   must(!endingOf(state), "the Run is ending");
   must((kind === "child") === (childRunId !== "" && opened.child !== undefined), "only a Wait for a child names one");
   if (step !== 0) {
-    must(kind === "time" && number === 0 && !isBusy(openStep(state, step)), `Step ${step} cannot back off`);
+    must(kind === "time" && number === 0 && !isBusy(openStep(state, step)), "Step % cannot back off", step);
     changeStep(state, openStep(state, step), { backingOff: true });
   } else {
     const call = openCall(state, number);
     const crashed = call.stage === "running" && !state.held;
-    must(kind === "crash" ? crashed : call.stage === "ready" && state.held, `call ${number} is ${call.stage}`);
+    must(kind === "crash" ? crashed : call.stage === "ready" && state.held, "call % is %", number, call.stage);
     change(state, call, { stage: "waiting", started: call.started || kind === "child" });
   }
   if (kind === "child") state.childCount++;
@@ -72,9 +72,9 @@ export function openWait(state: RunState, opened: WaitOpened): void {
 export function closeWait(state: RunState, closed: WaitClosed): void {
   const { wait: seq, outcome, digest, eventSeq, spending } = closed;
   const wait = state.waits.find((open) => open.seq === seq);
-  must(wait !== undefined, `no Wait is open at ${seq}`);
+  must(wait !== undefined, "no Wait is open at %", seq);
   if (outcome === "approved") {
-    must(wait.kind === "approval" || wait.kind === "crash", `a Wait for a ${wait.kind} cannot be approved`);
+    must(wait.kind === "approval" || wait.kind === "crash", "a Wait for a % cannot be approved", wait.kind);
     const call = openCall(state, wait.call);
     change(state, call, { stage: "ready", approved: wait.toolDigest || call.approved });
   } else if (wait.step !== 0) changeStep(state, openStep(state, wait.step), { backingOff: false });
@@ -83,7 +83,8 @@ export function closeWait(state: RunState, closed: WaitClosed): void {
   if (eventSeq !== 0) {
     must(
       state.events.some((kept) => kept.seq === eventSeq),
-      `no event is kept at ${eventSeq}`,
+      "no event is kept at %",
+      eventSeq,
     );
     state.events = state.events.filter((kept) => kept.seq !== eventSeq);
   }

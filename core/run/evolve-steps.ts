@@ -9,7 +9,7 @@ export const isFinal = (failure: Failure | undefined): boolean =>
 
 export function openStep(state: RunState, number: number): OpenStep {
   const step = state.steps.find((open) => open.step === number);
-  must(step !== undefined, `Step ${number} is not open`);
+  must(step !== undefined, "Step % is not open", number);
   return step;
 }
 
@@ -27,11 +27,11 @@ function mustBeWorking(state: RunState): void {
 
 export function startStep(state: RunState, { step, parent: above, slot, path, timeoutTimeMs }: StepStarted): void {
   mustBeWorking(state);
-  must(step === ++state.stepCount && (step === 1) === (above === 0), `Step ${step} is out of order`);
+  must(step === ++state.stepCount && (step === 1) === (above === 0), "Step % is out of order", step);
   if (above !== 0) {
     const parent = openStep(state, above);
-    must(slot >= parent.next, `Step ${path} has been started`);
-    must(!parent.failure && !isBusy(parent), `Step ${above} can start nothing`);
+    must(slot >= parent.next, "Step % has been started", path);
+    must(!parent.failure && !isBusy(parent), "Step % can start nothing", above);
     changeStep(state, parent, { next: slot + 1, open: parent.open + 1 });
   }
   state.steps = [
@@ -58,7 +58,7 @@ export function startStep(state: RunState, { step, parent: above, slot, path, ti
 export function requestCall(state: RunState, { step: number, call }: CallRequested): void {
   mustBeWorking(state);
   const step = openStep(state, number);
-  must(!isBusy(step) && !step.outcome && !step.failure, `Step ${number} can make no call`);
+  must(!isBusy(step) && !step.outcome && !step.failure, "Step % can make no call", number);
   must(call?.call === ++state.callCount, "its call is out of order");
   changeStep(state, step, { call: call.call });
   state.calls = [...state.calls, { ...newCall(state, call), step: number }];
@@ -66,7 +66,7 @@ export function requestCall(state: RunState, { step: number, call }: CallRequest
 
 export function timeOutStep(state: RunState, number: number): void {
   const step = openStep(state, number);
-  must(step.timeoutTimeMs > 0 && step.timeoutTimeMs <= state.timeMs, `Step ${number} has time left`);
+  must(step.timeoutTimeMs > 0 && step.timeoutTimeMs <= state.timeMs, "Step % has time left", number);
   const failure = { code: "StepTimedOut", message: `Step ${step.path} took longer than its timeoutSeconds.` };
   // A Step always comes after its parent.
   const within = new Set([number]);
@@ -81,10 +81,11 @@ export function timeOutStep(state: RunState, number: number): void {
 export function retryStep(state: RunState, { step: number, failure, timeoutTimeMs }: StepRetried): void {
   mustBeWorking(state);
   const step = openStep(state, number);
-  must(!isBusy(step) && step.open === 0, `Step ${number} has not ended`);
+  must(!isBusy(step) && step.open === 0, "Step % has not ended", number);
   must(
     !isFinal(failure) && !step.unrepeatable && step.outcome !== "unknown" && step.outcome !== "ok",
-    `Step ${number} may have taken effect`,
+    "Step % may have taken effect",
+    number,
   );
   changeStep(state, step, {
     next: 0,
@@ -97,7 +98,7 @@ export function retryStep(state: RunState, { step: number, failure, timeoutTimeM
 
 export function finishStep(state: RunState, { step: number, outcome, failure, tolerated }: StepFinished): void {
   const step = openStep(state, number);
-  must(!isBusy(step) && step.open === 0, `Step ${number} has not ended`);
+  must(!isBusy(step) && step.open === 0, "Step % has not ended", number);
   must((outcome === "failed") === (failure !== undefined), "its failure does not match its outcome");
   state.steps = state.steps.filter((open) => open !== step);
   if (state.held) state.crashes = 0;

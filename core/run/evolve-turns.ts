@@ -33,7 +33,7 @@ export function deliverMessages(state: RunState, { entries }: MessagesDelivered)
 export function startModelCall(state: RunState, { turn, model }: ModelCallStarted): void {
   mustBeBetweenCalls(state);
   must(!state.answered, "the model has nothing new to answer");
-  must(turn === nextTurnOf(state), `Turn ${nextTurnOf(state)} is next`);
+  must(turn === nextTurnOf(state), "Turn % is next", nextTurnOf(state));
   state.turns = turn;
   state.turnOpen = true;
   state.retryTimeMs = 0;
@@ -64,7 +64,7 @@ function takeReply(state: RunState, { toolCalls, finishReason }: ModelCallFinish
   // Nothing tells which calls of a cut reply are whole, so none of them may start.
   const stage = finishReason === "stop" ? "ready" : "closed";
   state.calls = toolCalls.map((call) => {
-    must(call.call === ++state.callCount, `call ${call.call} is out of order`);
+    must(call.call === ++state.callCount, "call % is out of order", call.call);
     return { ...newCall(state, call), stage };
   });
   if (finishReason === "refusal") {

@@ -1,6 +1,7 @@
 import type { AttemptEnded, Record, RunSettled, Scope } from "../../gen/runnel/v1/record.js";
 import { noSpending } from "../cost.js";
 import { CorruptLog } from "../errors.js";
+import { copyOf } from "./copy-state.js";
 import { finishToolCall, startToolCall, closeWait, openWait } from "./evolve-calls.js";
 import { finishStep, requestCall, retryStep, startStep, timeOutStep } from "./evolve-steps.js";
 import { deliverMessages, finishModelCall, produceOutput, rejectOutput, startModelCall } from "./evolve-turns.js";
@@ -22,7 +23,7 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
   return {
     runId,
     scope,
-    admission: { ...rest, timeMs, limits, needs, threadId },
+    admission: { timeMs, ...rest, limits, needs, threadId },
     headSeq: 1,
     timeMs,
     attempt: 0,
@@ -65,11 +66,13 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
 /** Folds one Record into the state. Throws `CorruptLog` if the protocol could not have written it there. */
 export function evolve(state: RunState, record: Record): RunState {
   try {
-    must(record.seq === state.headSeq + 1, `it follows Record ${state.headSeq}`);
+    must(record.seq === state.headSeq + 1, "it follows Record %", state.headSeq);
     must(record.timeMs >= state.timeMs, "its time goes back");
     must(!state.settlement, "the Run has settled");
     must(record.body !== undefined, "its type is unknown");
-    const next = { ...state, headSeq: record.seq, timeMs: record.timeMs };
+    const next = copyOf(state);
+    next.headSeq = record.seq;
+    next.timeMs = record.timeMs;
     passTime(next, record.timeMs - state.timeMs, record.body);
     apply(next, record.body);
     return next;
@@ -95,7 +98,7 @@ function apply(state: RunState, body: Body): void {
     case "runAdmitted":
       throw new Illegal("the Run is already admitted");
     case "attemptStarted":
-      must(!state.held && body.value.attempt === state.attempt + 1, `Attempt ${state.attempt} does not lead to it`);
+      must(!state.held && body.value.attempt === state.attempt + 1, "Attempt % does not lead to it", state.attempt);
       state.attempt = body.value.attempt;
       state.held = true;
       state.parked = false;
@@ -119,7 +122,7 @@ function apply(state: RunState, body: Body): void {
     case "stopRequested": {
       const { terminalState, failure, reason } = body.value;
       must(!state.stop, "the Run is already stopping");
-      must(STOPS.includes(terminalState), `a stop cannot end a Run as ${terminalState}`);
+      must(STOPS.includes(terminalState), "a stop cannot end a Run as %", terminalState);
       state.stop = { terminalState, failure, reason, timeMs: state.timeMs };
       return;
     }
@@ -170,7 +173,7 @@ function remember(state: RunState, { key, digest }: { key: string; digest: strin
 function endAttempt(state: RunState, { attempt, reason }: AttemptEnded): void {
   // An executor can be lost between its grant and its first Record. Using up the number fences it.
   const unbegun = !state.held && reason === "lost" && attempt === state.attempt + 1;
-  must(unbegun || (state.held && attempt === state.attempt), `Attempt ${attempt} does not hold the Run`);
+  must(unbegun || (state.held && attempt === state.attempt), "Attempt % does not hold the Run", attempt);
   if (reason === "parked" || reason === "throttled") {
     must(!state.modelCall && state.calls.every(({ stage }) => stage !== "running"), "a call is in flight");
     must(reason === "throttled" || state.waits.length > 0 || state.retryTimeMs > 0, "there is nothing to wait for");
@@ -190,7 +193,8 @@ function settle(state: RunState, settlement: RunSettled): void {
   must(state.steps.length === 0, "a Step is open");
   must(
     endingOf(state)?.terminalState === settlement.terminalState,
-    `nothing ends the Run as ${settlement.terminalState}`,
+    "nothing ends the Run as %",
+    settlement.terminalState,
   );
   state.held = false;
   state.settlement = settlement;

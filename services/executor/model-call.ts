@@ -3,12 +3,17 @@ import { describeIssues, messageOf } from "../../core/check.js";
 import { clip, oversize } from "../../core/content.js";
 import { costOf } from "../../core/cost.js";
 import { CALLS_PER_TURN_MAX, CONTENT_BYTES_MAX } from "../../core/limits.js";
-import { ModelError, type ModelCall, type ModelErrorKind, type ModelRequest } from "../../core/model.js";
+import {
+  ModelError,
+  type ModelCall,
+  type ModelDelta,
+  type ModelErrorKind,
+  type ModelRequest,
+} from "../../core/model.js";
 import type { RunState } from "../../core/run/state.js";
 import type { ModelResult, Work } from "../../core/run/work.js";
-import { copyOfScope } from "../../core/scope.js";
 import type { Effect } from "../../gen/runnel/v1/record.js";
-import type { Flight } from "./flight.js";
+import { CallContext, type Flight } from "./flight.js";
 import type { LiveReply } from "./live-reply.js";
 import { modelFor, type Runtime } from "./runtime.js";
 
@@ -47,6 +52,9 @@ const FAILURE_CODES: Record<ModelErrorKind, string> = {
 };
 
 const NOTHING: ModelResult = {
+  cost: undefined,
+  finishReason: undefined,
+  firstTokenMs: undefined,
   outcome: "failed",
   usage: undefined,
   text: "",
@@ -100,20 +108,15 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
     );
     flight.onAbort(() => end({ result: { ...NOTHING, ...live.soFar, outcome: "cancelled" } }));
 
-    const call: ModelCall = {
-      runId: state.runId,
-      scope: copyOfScope(state.scope),
-      get signal() {
-        return flight.signal;
-      },
-      onDelta(delta) {
+    const call: ModelCall = Object.assign(new CallContext(state, flight), {
+      onDelta(delta: ModelDelta) {
         if (!open) return;
         firstTokenMs ??= flight.elapsedMs;
         idle.refresh();
         live.add(delta);
         if (live.length > CONTENT_BYTES_MAX / 3) giveUp(new Error("The reply is too long to keep."));
       },
-    };
+    });
     void (async () => {
       try {
         const client = modelFor(runtime, request.model);

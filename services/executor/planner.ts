@@ -43,7 +43,7 @@ export class Planner {
     this.#options = options;
     this.#router = new Router(runtime, spec, run.state.admission.approvalSelectors);
     const tools = [...this.#router.tools.values()].map(({ definition }) => definition);
-    this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ ...options, spec, tools });
+    this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ tools, ...options, spec });
   }
 
   /** An unknown tool runs nothing, so it need not wait for any other. */

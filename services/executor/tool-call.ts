@@ -3,16 +3,15 @@ import { clip, contentOf, oversize, textContent } from "../../core/content.js";
 import { callId } from "../../core/ids.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Work } from "../../core/run/work.js";
-import { copyOfScope } from "../../core/scope.js";
 import type { Content, ToolCall } from "../../gen/runnel/v1/record.js";
-import type { Flight } from "./flight.js";
+import { CallContext, type Flight } from "./flight.js";
 import type { Tool } from "./tools/tool.js";
 
 const ERROR_LENGTH_MAX = 8000;
 
 /** Runs a tool once. Never fails: an error is a result for the model. */
 export async function callTool(
-  { runId, scope, admission }: RunState,
+  state: RunState,
   { call, argumentsJson }: ToolCall,
   { tool, input }: { tool: Tool; input: unknown },
   flight: Flight,
@@ -29,14 +28,8 @@ export async function callTool(
 
   let value: unknown;
   try {
-    const running = tool.run(input, {
-      id: callId(runId, call),
-      runId,
-      scope: copyOfScope(scope),
-      get signal() {
-        return flight.signal;
-      },
-    });
+    const running = tool.run(input, Object.assign(new CallContext(state, flight), { id: callId(state.runId, call) }));
+    const { admission } = state;
     value = await (admission.workflow ? unlessIgnored(running, flight, admission.limits.stopGraceSeconds) : running);
   } catch (error) {
     return flight.aborted ? ended("cancelled", textContent("")) : failed(`The tool failed: ${messageOf(error)}`);

@@ -98,12 +98,12 @@ export function dispatchCalls(
     const runId = key ? keyedRunId(secret, `${reach.tenant}\n${caller.threadId}`, key) : randomUUID();
     return {
       target: { runId, reach },
-      admit: admissionOf({ ...asked, priority, scope, input, predecessor }, { hash, spec }),
+      admit: admissionOf({ scope, input, predecessor, ...asked, priority }, { hash, spec }),
     };
   }
 
   async function admit(target: Target, value: Admit): Promise<boolean> {
-    const { stored, standing } = await log.command({ ...target, command: { $case: "admit", value } });
+    const { stored, standing } = await log.command({ command: { $case: "admit", value }, ...target });
     return stored && standing?.headSeq === 1;
   }
 
@@ -144,7 +144,7 @@ export function dispatchCalls(
       const { runId } = target;
 
       // Listening before the admission means that a new Run's log never has to be read.
-      const inbox = feeds.join(runId);
+      const inbox = feeds.join(runId, "outcome");
       const all: WholeCommit[] = [];
       try {
         if (!(await admit(target, admission))) inbox.markStale();

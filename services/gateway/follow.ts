@@ -40,8 +40,9 @@ export async function* follow(
       const { commits: live, heardDeltas } = inbox.take();
       const commits: WholeCommit[] = [];
       let settled = false;
-      for (const commit of live) {
-        if ((commit.records[0]?.seq ?? 0) > after + 1) inbox.stale = true;
+      for (const heard of live) {
+        const commit = heard.decode();
+        if (!commit || (commit.records[0]?.seq ?? 0) > after + 1) inbox.stale = true;
         else {
           if (commit.standing.headSeq > after) commits.push(commit);
           after = Math.max(after, commit.standing.headSeq);

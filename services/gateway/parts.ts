@@ -28,5 +28,5 @@ export async function authorizeRun(
   request: { scope: Scope | undefined; runId: string },
 ): Promise<Grant & { target: Target }> {
   const grant = await access.authorize(context?.key, permission, request.scope);
-  return { ...grant, target: { runId: runIdOf(request.runId), reach: grant.reach } };
+  return { target: { runId: runIdOf(request.runId), reach: grant.reach }, ...grant };
 }

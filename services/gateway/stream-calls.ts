@@ -7,6 +7,7 @@ import type { WatchEvent } from "../../gen/runnel/v1/runnel.js";
 import { readState, wholeRecord } from "../../platform/read-log.js";
 import type { CallContext } from "../../platform/rpc/service.js";
 import type { GatewayService } from "../../platform/rpc/services.js";
+import type { Interest } from "./feeds.js";
 import { follow } from "./follow.js";
 import { pagesOf, recordsAfter } from "./paging.js";
 import { authorizeRun, type Parts } from "./parts.js";
@@ -26,9 +27,9 @@ function wordsIn({ body }: Record): string {
 export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "streamText" | "watch"> {
   const { log, scheduler, feeds, access } = parts;
 
-  async function* news(request: Request, context: CallContext | undefined, after: number, wantsDeltas = false) {
+  async function* news(request: Request, context: CallContext | undefined, after: number, interest?: Interest) {
     const { target } = await authorizeRun(parts, context, "read", request);
-    const inbox = feeds.join(target.runId, wantsDeltas);
+    const inbox = feeds.join(target.runId, interest);
     try {
       inbox.markStale();
       for await (const next of follow(log, inbox, target, after, context?.signal)) {
@@ -80,7 +81,12 @@ export function streamCalls(parts: Parts): Pick<GatewayService, "stream" | "stre
       // An executor sends deltas only once a viewer has asked, so each Attempt must be asked.
       let mustAsk = true;
       let askedMs = -Infinity;
-      for await (const { commits, heardDeltas, atHead, target, inbox } of news(request, context, cursor.seq, true)) {
+      for await (const { commits, heardDeltas, atHead, target, inbox } of news(
+        request,
+        context,
+        cursor.seq,
+        "deltas",
+      )) {
         const events: WatchEvent[] = [];
         for (const record of recordsAfter(cursor.seq, commits)) {
           const whole = record.body?.$case === "modelCallFinished" ? await wholeRecord(log, target, record) : record;

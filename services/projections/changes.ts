@@ -1,15 +1,13 @@
-import type { WholeCommit } from "../../core/commit.js";
 import { noSpending, spend, type Spending } from "../../core/cost.js";
 import { CorruptLog } from "../../core/errors.js";
 import { RUN_ID } from "../../core/ids.js";
-import type { Record, RunAdmitted, Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
+import type * as log from "../../gen/runnel/internal/v1/log.js";
+import type { Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
 import type { Database } from "../../platform/database/database.js";
 
 /** What a batch of Commits does to one Run's row. */
 interface Change {
-  admitted:
-    | (Pick<RunAdmitted, "versionHash" | "specName" | "threadId" | "lineage"> & { scope: Scope; timeMs: number })
-    | undefined;
+  admitted: (log.CommitSummary_Admission & { scope: Scope; timeMs: number }) | undefined;
   updateMs: number;
   standing: Standing;
   terminalState: TerminalState | undefined;
@@ -39,11 +37,15 @@ const UPDATE = `update runnel_runs as r set ${[
 ].join(", ")} from ${ROWS} as c where r.run_id = c.run_id and r.run_id = any($2::uuid[])`;
 
 /** A value that the database refused would fail its batch on every try, and so hold up every other Run's row. */
-function fitsInRow({ body }: Record, { tenant, principal }: Scope): boolean {
-  if (body?.$case === "modelCallFinished") return /^\d{1,30}(\.\d{1,18})?$/.test(body.value.cost ?? "0");
-  if (body?.$case !== "runAdmitted") return true;
-  const { versionHash, specName, threadId } = body.value;
-  return (!threadId || RUN_ID.test(threadId)) && !(tenant + principal + versionHash + specName).includes("\0");
+function fitsInRow(
+  { modelCallFinished, runAdmitted }: log.CommitSummary_Record,
+  { tenant, principal }: Scope,
+): boolean {
+  if (modelCallFinished?.cost !== undefined) return /^\d{1,30}(\.\d{1,18})?$/.test(modelCallFinished.cost);
+  if (!runAdmitted) return true;
+  const { versionHash, specName, threadId, lineage } = runAdmitted;
+  const ids = threadId ? [threadId, ...lineage] : lineage;
+  return ids.every((id) => RUN_ID.test(id)) && !(tenant + principal + versionHash + specName).includes("\0");
 }
 
 /** Commits gathered into one change per Run, so that a short Run is written once. */
@@ -54,8 +56,8 @@ export class Changes {
     return this.#byRun.size;
   }
 
-  add({ runId, scope, standing, records }: WholeCommit): void {
-    if (!records.every((record) => fitsInRow(record, scope)))
+  add(runId: string, { scope, standing, records }: log.CommitSummary & { standing: Standing }): void {
+    if (!scope || records.length === 0 || !records.every((record) => fitsInRow(record, scope)))
       throw new CorruptLog(`The log of Run ${runId} holds an impossible cost, name or Thread.`);
     let change = this.#byRun.get(runId);
     if (!change) {
@@ -63,14 +65,11 @@ export class Changes {
       this.#byRun.set(runId, change);
     }
     change.standing = standing;
-    for (const { timeMs, body } of records) {
+    for (const { timeMs, modelCallFinished, runSettled, runAdmitted } of records) {
       change.updateMs = timeMs;
-      if (body?.$case === "modelCallFinished") change.spending = spend(change.spending, body.value);
-      else if (body?.$case === "runSettled") change.terminalState = body.value.terminalState;
-      else if (body?.$case === "runAdmitted") {
-        const { versionHash, specName, threadId, lineage } = body.value;
-        change.admitted = { versionHash, specName, threadId, lineage, scope, timeMs };
-      }
+      if (modelCallFinished) change.spending = spend(change.spending, modelCallFinished);
+      else if (runSettled) change.terminalState = runSettled.terminalState;
+      else if (runAdmitted) change.admitted = { scope, timeMs, ...runAdmitted };
     }
   }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { decodeCommit } from "../../core/commit.js";
+import { decodeSummary } from "../../core/commit.js";
 import { ConfigError, CorruptLog, Unavailable } from "../../core/errors.js";
 import type { Database } from "../../platform/database/database.js";
 import { migrate } from "../../platform/database/migrate.js";
@@ -78,7 +78,7 @@ export class Projector {
   async #take(commits: StoredCommit[], stop: AbortSignal): Promise<void> {
     for (const { runId, stream, position, data } of commits) {
       try {
-        this.#changes.add(decodeCommit(runId, data));
+        this.#changes.add(runId, decodeSummary(runId, data));
       } catch (error) {
         // A newer format is not passed over: the checkpoint stays before it, for a newer process.
         if (!(error instanceof CorruptLog)) throw error;

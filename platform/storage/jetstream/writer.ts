@@ -105,6 +105,8 @@ export class Writer {
       if (index < batch.length - 1) return this.#connection.publish(subject, data, headers);
       this.#connection.send(subject, data, `${headers}Nats-Batch-Commit: 1\r\n`, (reply) => {
         this.#batchOpen = false;
+        // Before those just acknowledged can join them, so that the server has work while this process has.
+        if (this.#waiting.length >= BATCH_COMMITS_MIN) this.#flush();
         this.#onReply(batch, reply);
       });
     });
