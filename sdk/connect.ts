@@ -3,6 +3,7 @@ import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
 import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
 import { RpcClient } from "../platform/rpc/client.js";
+import { overLink } from "../platform/rpc/link-client.js";
 import { Client } from "./client.js";
 import type { Scope } from "./types.js";
 
@@ -32,7 +33,15 @@ const connectionSchema = z.strictObject({
 export function dial(address: string, options: ConnectOptions) {
   const { key, scope, retrySeconds } = check(connectionSchema, { address, ...options }, "", ConfigError);
   const rpc = new RpcClient("the gateway", address, key);
-  return { rpc, gateway: rpc.service(RunnelServiceDefinition), key, scope, patienceMs: retrySeconds * 1000 };
+  // These come by the thousand, and a gRPC call of its own costs each a fifth of all that its Run does.
+  const { ask, dispatch } = overLink(RunnelServiceDefinition, rpc);
+  return {
+    rpc,
+    gateway: { ...rpc.service(RunnelServiceDefinition), ask, dispatch },
+    key,
+    scope,
+    patienceMs: retrySeconds * 1000,
+  };
 }
 
 /** A Client of the gateway at "host:port". It connects on the first call. */

@@ -4,17 +4,17 @@ import { SchedulerServiceDefinition } from "../gen/runnel/internal/v1/scheduler.
 import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
 import type { Logger } from "../platform/logger.js";
 import type { RpcClient } from "../platform/rpc/client.js";
-import { linkTo, overLink } from "../platform/rpc/link.js";
+import { overLink } from "../platform/rpc/link-client.js";
+import { linkTo, routesTo } from "../platform/rpc/link-server.js";
 import { addReflection } from "../platform/rpc/reflection.js";
 import type { Guard, RpcServer } from "../platform/rpc/server.js";
 import type { LogService, SchedulerService } from "../platform/rpc/services.js";
 import type { Gateway } from "../services/gateway/service.js";
 
-export const logAt = (client: RpcClient): LogService =>
-  overLink(LogServiceDefinition, client.service(LinkServiceDefinition));
+export const logAt = (client: RpcClient): LogService => overLink(LogServiceDefinition, client);
 
 export function addLog(server: RpcServer, log: LogService, guard: Guard, logger: Logger): void {
-  server.add(LinkServiceDefinition, linkTo(LogServiceDefinition, log, logger), guard);
+  server.add(LinkServiceDefinition, linkTo(routesTo(LogServiceDefinition, log), logger), guard);
 }
 
 /** The public API, and the way in for the executors of sessions that join with `clusterStore`. */
@@ -24,7 +24,11 @@ export function addGateway(
   { log, scheduler, logger }: { log: LogService; scheduler: SchedulerService; logger: Logger },
 ): void {
   server.add(RunnelServiceDefinition, gateway.service);
-  addLog(server, log, gateway.guardExecutor, logger);
+  const routes = [
+    ...routesTo(RunnelServiceDefinition, gateway.service),
+    ...routesTo(LogServiceDefinition, log, gateway.guardExecutor),
+  ];
+  server.add(LinkServiceDefinition, linkTo(routes, logger));
   server.add(SchedulerServiceDefinition, scheduler, gateway.guardExecutor);
   addReflection(server, [RunnelServiceDefinition.fullName, "grpc.health.v1.Health"]);
 }

@@ -167,7 +167,8 @@ export class RpcServer {
         handled = handled
           .then(() => guard?.(key))
           .then(() => {
-            if (open) (service ??= handler({ send: (reply) => open && call.write(reply), close })).send(message);
+            if (open)
+              (service ??= handler({ send: (reply) => open && call.write(reply), close }, { key })).send(message);
           })
           .catch(close);
       });

@@ -2,6 +2,7 @@ import type { MessageType } from "../../core/encode.js";
 
 /** What ts-proto generates for a service. */
 export interface ServiceDefinition {
+  name: string;
   fullName: string;
   methods: Record<string, MethodDefinition>;
 }
@@ -35,7 +36,7 @@ type Method<
   Request = MessageOf<M["requestType"]>,
   Response = MessageOf<M["responseType"]>,
 > = M["requestStream"] extends true
-  ? (caller: Peer<Response>) => Peer<Request>
+  ? (caller: Peer<Response>, context?: CallContext) => Peer<Request>
   : M["responseStream"] extends true
     ? (request: Request, context?: CallContext) => AsyncIterable<Response>
     : (request: Request, context?: CallContext) => Promise<Response>;
@@ -47,4 +48,4 @@ export type Service<Definition extends ServiceDefinition> = {
 
 export type UnaryMethod = (request: unknown, context?: CallContext) => Promise<unknown>;
 export type StreamMethod = (request: unknown, context?: CallContext) => AsyncIterable<unknown>;
-export type DuplexMethod = (caller: Peer<unknown>) => Peer<unknown>;
+export type DuplexMethod = (caller: Peer<unknown>, context?: CallContext) => Peer<unknown>;
