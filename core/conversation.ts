@@ -8,7 +8,8 @@ import type { Entry } from "./transcript.js";
 export class Conversation {
   readonly messages: ModelMessage[] = [];
   readonly #usedIds = new Set<string>();
-  readonly #turnIds = new Map<number, string>();
+  /** The latest Turn's calls that have no result yet. Results come in the same order. */
+  #turnIds: string[] = [];
 
   add(entry: Entry): void {
     this.messages.push(frozen(this.#messageOf(entry)));
@@ -20,28 +21,27 @@ export class Conversation {
         return { role: "user", content: textOf(entry.content) };
       case "assistant": {
         const { text, reasoning, providerState } = entry.reply;
-        this.#turnIds.clear();
         const toolCalls = entry.reply.toolCalls.map((call) => ({
           id: this.#wireId(call),
           name: call.name,
           arguments: call.argumentsJson,
         }));
+        this.#turnIds = toolCalls.map(({ id }) => id);
         return { role: "assistant", content: text, toolCalls, reasoning, providerState };
       }
       case "tool": {
-        const { call, name, outcome, result, notice } = entry.result;
+        const { name, outcome, result, notice } = entry.result;
         const content = notice ? `${textOf(result)}\n\n${notice}` : textOf(result);
-        return { role: "tool", content, toolCallId: this.#turnIds.get(call) ?? "", name, isError: outcome !== "ok" };
+        return { role: "tool", content, toolCallId: this.#turnIds.shift() ?? "", name, isError: outcome !== "ok" };
       }
     }
   }
 
   /** Providers send ids that are empty or repeat, and then refuse to be sent them back. */
-  #wireId({ call, providerId }: ToolCall): string {
+  #wireId({ providerId }: ToolCall): string {
     let id = providerId;
     for (let n = this.#usedIds.size + 1; id === "" || this.#usedIds.has(id); n++) id = `${providerId || "call"}_${n}`;
     this.#usedIds.add(id);
-    this.#turnIds.set(call, id);
     return id;
   }
 }

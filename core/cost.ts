@@ -60,10 +60,17 @@ export const noSpending = (): Spending => ({
 });
 
 export function addSpending(a: Spending, b: Stored): Spending {
-  const usage = { ...a.usage };
-  if (b.usage) for (const kind of USAGE_KINDS) usage[kind] += b.usage[kind];
+  const more = b.usage;
   return {
-    usage,
+    usage: !more
+      ? a.usage
+      : {
+          input: a.usage.input + more.input,
+          cacheRead: a.usage.cacheRead + more.cacheRead,
+          cacheWrite: a.usage.cacheWrite + more.cacheWrite,
+          output: a.usage.output + more.output,
+          reasoning: a.usage.reasoning + more.reasoning,
+        },
     knownCost: b.knownCost === "0" ? a.knownCost : addCosts(a.knownCost, b.knownCost),
     modelCalls: a.modelCalls + b.modelCalls,
     callsWithoutUsage: a.callsWithoutUsage + b.callsWithoutUsage,
@@ -88,8 +95,6 @@ export const isCost = (text: string): boolean => /^\d+(\.\d{1,18})?$/.test(text)
 
 /** For comparing costs. */
 export const costUnitsOf = (cost: string): bigint => unitsOf(cost, COST_DECIMALS);
-
-export const USAGE_KINDS = ["input", "cacheRead", "cacheWrite", "output", "reasoning"] as const;
 
 export const totalCostOf = (sum: Pick<Spending, "knownCost" | "callsWithoutCost">): string | undefined =>
   sum.callsWithoutCost === 0 ? sum.knownCost : undefined;

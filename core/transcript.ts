@@ -19,7 +19,8 @@ export type Entry = { seq: number; timeMs: number } & (
 export class Transcript {
   /** Only ever appended to. A Turn's results join it together, in the order that the model asked. */
   readonly entries: Entry[] = [];
-  readonly #calls = new Map<number, { call: ToolCall; result?: Entry }>();
+  /** The latest Turn's, which are numbered one after another. */
+  #calls: { call: ToolCall; result: Entry | undefined }[] = [];
   #resultsOwed = 0;
   /** A workflow's open calls, which are no part of any conversation. */
   readonly #stepCalls = new Map<number, ToolCall>();
@@ -46,7 +47,7 @@ export class Transcript {
       case "modelCallFinished": {
         const reply = body.value;
         if (isSpoken(reply)) this.entries.push({ seq, timeMs, role: "assistant", reply });
-        for (const call of reply.toolCalls) this.#calls.set(call.call, { call });
+        this.#calls = reply.toolCalls.map((call) => ({ call, result: undefined }));
         this.#resultsOwed = reply.toolCalls.length;
         break;
       }
@@ -67,12 +68,12 @@ export class Transcript {
         break;
       case "toolCallFinished": {
         if (this.#stepCalls.delete(body.value.call)) break;
-        const open = this.#calls.get(body.value.call);
-        assert(open, `call ${body.value.call} was never asked for`);
+        const open = this.#turnCall(body.value.call);
+        assert(open, "a result has no call");
         open.result = { seq, timeMs, role: "tool", call: open.call, result: body.value };
         if (--this.#resultsOwed > 0) break;
-        this.entries.push(...this.earlyResults());
-        this.#calls.clear();
+        for (const { result } of this.#calls) if (result) this.entries.push(result);
+        this.#calls = [];
         break;
       }
       default:
@@ -81,11 +82,15 @@ export class Transcript {
 
   /** The results so far of a Turn that still has open calls. */
   earlyResults(): Entry[] {
-    return [...this.#calls.values()].flatMap(({ result }) => result ?? []);
+    return this.#calls.flatMap(({ result }) => result ?? []);
   }
 
   openCall(number: number): ToolCall | undefined {
-    return this.#calls.get(number)?.call ?? this.#stepCalls.get(number);
+    return this.#turnCall(number)?.call ?? this.#stepCalls.get(number);
+  }
+
+  #turnCall(number: number) {
+    return this.#calls[number - (this.#calls[0]?.call.call ?? 0)];
   }
 
   keptAt(seq: number): Content {

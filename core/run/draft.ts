@@ -1,8 +1,8 @@
 import { StopRequested, type Failure, type Record, type RunAdmitted, type Scope } from "../../gen/runnel/v1/record.js";
-import { sizeBoundOf } from "../encode.js";
 import { MIB } from "../limits.js";
 import { admitted, evolve } from "./evolve.js";
 import { owedRecord } from "./owed.js";
+import { sizeOf } from "./record-size.js";
 import type { Body, RunState } from "./state.js";
 
 const DRAFT_BYTES = 4 * MIB;
@@ -41,7 +41,7 @@ export class Draft {
   /** Whatever else can start is left for the next Commit, so that no append outgrows a message. */
   get isFull(): boolean {
     for (; this.#measured < this.records.length; this.#measured++)
-      this.#bytes += sizeBoundOf(this.records[this.#measured]?.body);
+      this.#bytes += sizeOf(this.records[this.#measured]?.body);
     return this.#bytes > DRAFT_BYTES || this.records.length >= DRAFT_RECORDS;
   }
 

@@ -70,7 +70,12 @@ export function decideWork(draft: Draft, work: Work): void {
       assert(state.modelCall, `Run ${state.runId} has no model call in flight`);
       const toolCalls = work.result.toolCalls.map((call, index) => ({ ...call, call: state.callCount + index + 1 }));
       const retryTimeMs = work.retry ? retryTimeOf(draft, work.result.failure, work.retry) : 0;
-      const value = { turn: state.turns, model: state.modelCall.model, retryTimeMs, ...work.result, toolCalls };
+      const value = Object.assign({}, work.result, {
+        turn: state.turns,
+        model: state.modelCall.model,
+        retryTimeMs,
+        toolCalls,
+      });
       draft.add({ $case: "modelCallFinished", value });
       if (state.admission.budgeted && value.outcome === "ok" && value.cost === undefined) {
         const message = `The cost of a call to ${value.model} is unknown, for want of its usage or a price, so limits.maxCost cannot be kept.`;

@@ -1,10 +1,10 @@
 import { ConfigError, InvalidArgument, LimitExceeded } from "../../core/errors.js";
+import { RUN_ID } from "../../core/ids.js";
 import { VALUE_BYTES_MAX } from "./storage.js";
 
 /** A page ends with the Commit that takes it past this size. */
 export const PAGE_BYTES = 2 * 1024 * 1024;
 
-const RUN_ID = /^[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}$/;
 const KEY = /^[\w-]+(\.[\w-]+)*$/;
 /** NATS drops a connection that sends a protocol line of more than 4 KiB. */
 const KEY_LENGTH_MAX = 1024;

@@ -1,6 +1,6 @@
 import { Conversation } from "../../core/conversation.js";
-import { sizeBoundOf } from "../../core/encode.js";
 import { RUN_BYTES_MAX } from "../../core/limits.js";
+import { sizeOf } from "../../core/run/record-size.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
 import { settlementOf } from "../../core/views/messages.js";
@@ -41,7 +41,7 @@ export async function loadHistory(log: LogService, { scope, admission }: RunStat
     // A Run further back may still be going, if those between were stopped before they began.
     if (standing?.lifecycle !== "settled") return undefined;
     room -= standing.headSeq;
-    for (const { records } of commits) for (const { blob, body } of records) bytes += blob?.bytes ?? sizeBoundOf(body);
+    for (const { records } of commits) for (const { blob, body } of records) bytes += blob?.bytes ?? sizeOf(body);
     history.historyCut = room < 0 || bytes > RUN_BYTES_MAX;
     if (history.historyCut) break;
     // Continuing a Run must not be a way to show the model what the policy kept from it.

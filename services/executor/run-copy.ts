@@ -1,6 +1,6 @@
 import assert from "node:assert";
 import { foldCommit, type WholeCommit } from "../../core/commit.js";
-import { sizeBoundOf } from "../../core/encode.js";
+import { sizeOf } from "../../core/run/record-size.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
 import { StepResults } from "../../core/workflow/results.js";
@@ -45,7 +45,7 @@ export class RunCopy {
     for (const record of records) {
       this.transcript.add(record);
       if (state.admission.workflow) this.stepResults.add(record);
-      this.bytes += sizeBoundOf(record.body);
+      this.bytes += sizeOf(record.body);
       if (record.body?.$case === "modelCallStarted") this.prompt = record.body.value.prompt ?? this.prompt;
     }
   }
