@@ -31,8 +31,8 @@ export const VALUE_BYTES_MAX = 1000 * 1024;
  * The one port below the services. It knows bytes, and nothing of Records.
  *
  * Whatever it acknowledges or hands out is on disk. A call that cannot be done fails with `Unavailable` or
- * `StorageFull`; a write that failed so may still have been stored. Bytes that it is given must not change until the
- * call settles, and bytes that it hands out may be views of larger buffers. A key is dot-separated tokens of `A-Za-z0-9_-`.
+ * `StorageFull`; a write that failed so may still have been stored. Bytes that it is given must not change
+ * afterwards, and bytes that it hands out may be views of larger buffers. A key is dot-separated tokens of `A-Za-z0-9_-`.
  */
 export interface Storage {
   /** How many streams share the Runs. A checkpoint has one position for each. */

@@ -5,6 +5,10 @@ import type { Live } from "./live.js";
 import type { RecordsStream } from "./streams.js";
 
 const REOPEN_MS = 100;
+/** How long after this process's last write a resting consumer comes back, and so how late another's write can be seen. */
+const REST_MS = 30;
+/** How long after a sign of another writer the consumer is kept on, since it would only be wanted again. */
+const COMPANY_MS = 10_000;
 const WARNING_INTERVAL_MS = 10_000;
 
 /** A tail's place in one stream. */
@@ -21,6 +25,8 @@ interface Cursor {
   followers: Set<Follower>;
   consumer?: Consumer;
   reopening?: NodeJS.Timeout;
+  /** Its consumer is closed, because acknowledgements bring all that the consumer would. */
+  resting?: boolean;
 }
 
 /**
@@ -36,6 +42,7 @@ export class Feed {
   readonly #cursors = new Map<Follower, Cursor>();
   #shared: Cursor | undefined;
   #lastWarning = -Infinity;
+  #lastGap = -Infinity;
 
   constructor(connection: Connection, stream: RecordsStream, live: Live) {
     this.#connection = connection;
@@ -51,6 +58,28 @@ export class Feed {
     const own: Cursor = { position: follower.position, followers: new Set() };
     this.#join(follower, own);
     this.#open(own);
+  }
+
+  /**
+   * Takes this process's own Commits, at consecutive positions, as the server acknowledges them. While it writes
+   * batches and nobody else writes at all, the server need not send the same bytes back.
+   */
+  acknowledged(commits: StoredCommit[]): void {
+    const shared = this.#shared;
+    if (!shared || !commits[0]) return;
+    if (commits[0].position > shared.position + 1) {
+      this.#lastGap = performance.now();
+      if (shared.resting) this.#open(shared);
+      return;
+    }
+    if (shared.resting) shared.reopening?.refresh();
+    else if (commits.length > 1 && performance.now() - this.#lastGap > COMPANY_MS) {
+      shared.resting = true;
+      shared.consumer?.close();
+      clearTimeout(shared.reopening);
+      shared.reopening = setTimeout(() => this.#open(shared), REST_MS);
+    }
+    this.#onCommits(shared, commits, true);
   }
 
   leave(follower: Follower): void {
@@ -73,6 +102,8 @@ export class Feed {
   }
 
   #open(cursor: Cursor): void {
+    cursor.resting = false;
+    clearTimeout(cursor.reopening);
     const reopen = () => void (cursor.reopening = setTimeout(() => this.#open(cursor), REOPEN_MS));
     if (!this.#connection.connected) return reopen();
     cursor.consumer = new Consumer(this.#connection, this.#stream, cursor.position, {
@@ -91,7 +122,9 @@ export class Feed {
     this.#connection.logger.warn({ stream: this.#stream.name, reason }, "Replacing a tail's consumer");
   }
 
-  #onCommits(cursor: Cursor, commits: StoredCommit[], atHead: boolean): void {
+  #onCommits(cursor: Cursor, given: StoredCommit[], atHead: boolean): void {
+    // The consumer and the acknowledgements both bring this process's own Commits.
+    const commits = given.filter(({ position }) => position > cursor.position);
     cursor.position = commits.at(-1)?.position ?? cursor.position;
     if (cursor === this.#shared) this.#live.feed(commits);
     for (const follower of cursor.followers) {

@@ -66,7 +66,8 @@ class JetStreamStorage implements Storage {
     this.#slots = slots;
     this.#open = streams.map((stream) => {
       const live = new Live(connection, stream);
-      return { stream, live, writer: new Writer(connection, stream), feed: new Feed(connection, stream, live) };
+      const feed = new Feed(connection, stream, live);
+      return { stream, live, feed, writer: new Writer(connection, stream, (commits) => feed.acknowledged(commits)) };
     });
   }
 
@@ -75,7 +76,7 @@ class JetStreamStorage implements Storage {
     try {
       checkPosition(after);
       checkValue(data);
-      return this.#streamOf(run.runId).writer.append(runSubject(run), after, data);
+      return this.#streamOf(run.runId).writer.append(run.runId, runSubject(run), after, data);
     } catch (error) {
       return Promise.reject(error as Error);
     }

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import type { StoredCommit } from "../storage.js";
 import { PATIENCE_MS, answerOf, noAnswer } from "./api.js";
 import { conditionHeader, settle, type Write } from "./conditional-write.js";
 import type { Connection, Message } from "./connection.js";
@@ -8,12 +9,15 @@ import type { RecordsStream } from "./streams.js";
 const BATCH_COMMITS_MIN = 12;
 /** The server takes 1,000. */
 const BATCH_COMMITS_MAX = 500;
+/** Were all Runs in one batch, this process and the server would take turns to be idle. So this many go as two. */
+const BATCH_SPLIT = 160;
 const BATCH_BYTES_MAX = 4 * 1024 * 1024;
 /** Where the server has no batches. More would only wait in its queue until they time out. */
 const SINGLES_OPEN_MAX = 128;
 const OFFLINE_CHECK_MS = 100;
 
 interface Append extends Write {
+  runId: string;
   since: number;
   resolve: (position: number | undefined) => void;
   reject: (error: unknown) => void;
@@ -32,14 +36,18 @@ export class Writer {
   #singlesOpen = 0;
   #scheduled = false;
 
-  constructor(connection: Connection, stream: RecordsStream) {
+  constructor(
+    connection: Connection,
+    stream: RecordsStream,
+    private readonly onStored: (commits: StoredCommit[]) => void,
+  ) {
     this.#connection = connection;
     this.#stream = stream;
   }
 
-  append(subject: string, after: number, data: Uint8Array): Promise<number | undefined> {
+  append(runId: string, subject: string, after: number, data: Uint8Array): Promise<number | undefined> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ subject, after, data, since: performance.now(), resolve, reject });
+      this.#waiting.push({ runId, subject, after, data, since: performance.now(), resolve, reject });
       this.#schedule();
     });
   }
@@ -86,8 +94,10 @@ export class Writer {
   /** The server refuses a batch with two conditions on one subject, so a Run's second Commit goes by itself. */
   #takeBatch(): Append[] {
     const batch = new Map<string, Append>();
+    const { length } = this.#waiting;
+    const count = Math.min(length >= BATCH_SPLIT ? length / 2 : length, BATCH_COMMITS_MAX);
     let taken = 0;
-    for (let bytes = 0; taken < this.#waiting.length && taken < BATCH_COMMITS_MAX && bytes < BATCH_BYTES_MAX; taken++) {
+    for (let bytes = 0; taken < count && bytes < BATCH_BYTES_MAX; taken++) {
       const append = this.#waiting[taken]!;
       bytes += append.data.length;
       if (batch.has(append.subject)) queueMicrotask(() => this.#sendOne(append));
@@ -117,7 +127,11 @@ export class Writer {
     const ack = answerOf<{ seq: number; count?: number }>(reply);
     // A server that knows nothing of batches stores their messages one by one, and gives no count.
     if (ack && !ack.error && ack.seq > 0 && (ack.count ?? 1) === sent.length) {
-      sent.forEach((append, index) => this.#resolve(append, ack.seq - sent.length + 1 + index));
+      const first = ack.seq - sent.length + 1;
+      this.onStored(
+        sent.map(({ runId, data }, index) => ({ runId, stream: this.#stream.index, position: first + index, data })),
+      );
+      sent.forEach((append, index) => this.#resolve(append, first + index));
       return;
     }
     for (const append of sent) {
