@@ -29,11 +29,12 @@ class Exchange {
   readonly #pending = new Map<number, Pending>();
   readonly #peer: Peer<ExchangeRequest>;
   readonly #send = batching<Call>((calls) => this.closed || this.#peer.send({ calls }));
-  readonly #idle = setTimeout(() => this.#pending.size === 0 && this.#close(), IDLE_MS);
+  readonly #idle: NodeJS.Timeout;
   #lastId = 0;
 
   constructor(link: Service<LinkServiceDefinition>) {
     this.#peer = link.exchange({ send: (response) => this.#onReplies(response), close: (error) => this.#close(error) });
+    this.#idle = setTimeout(() => this.#pending.size === 0 && this.#close(), IDLE_MS);
   }
 
   /** Gives the call's id. */
