@@ -35,7 +35,7 @@ export function finishToolCall(state: RunState, result: ToolCallFinished): void 
     state.crashes = 0;
   }
   if (result.outcome === "ok" && call.effect !== "read" && call.ran) state.unrepeatable = true;
-  if (result.outcome === "unknown" && call.effect !== "read") state.inDoubt = true;
+  if (result.outcome === "unknown" && call.effect !== "read") state.inDoubt = state.unrepeatable = true;
   state.calls = state.calls.filter((open) => open !== call);
   if (call.step === 0) state.guards = guardsAfter(state.guards, result);
   else changeStep(state, openStep(state, call.step), { call: 0, outcome: result.outcome });

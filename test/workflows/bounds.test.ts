@@ -4,7 +4,7 @@ import { agent, expr, validateSpec, workflow } from "../../sdk/index.js";
 import { collect, until } from "../harness/index.js";
 import { call, child, flow, foreach, human, loop, map, objectOf, parallel } from "./specs.js";
 import { range, ref, retry, sleep, wait } from "./specs.js";
-import { asks, failing, sharedStage, waitsOf } from "./stage.js";
+import { asks, failing, hanging, sharedStage, waitsOf } from "./stage.js";
 
 const s = sharedStage();
 const branches = (count: number, stepsOf: (index: number) => any[]) =>
@@ -18,6 +18,15 @@ describe("a child is not started again", () => {
       flow([loop("around", [child("inner", inner, {}, retry(2))], { until: { is: true }, ...retry(2) })]),
     );
     expect(report.failure?.code).toBe("ChildFailed");
+    expect(pay.inputs).toHaveLength(1);
+  });
+
+  test("after a Run below it has completed with a write in doubt", async () => {
+    const pay = s.tool(hanging, { effect: "write", interruptible: true });
+    const lenient = flow([call("pay", pay, {}, { timeoutSeconds: 1, onFailure: "continue" })]);
+    const middle = flow([child("lenient", lenient, {}), call("mail", s.tool(failing(1)))]);
+    const report = await s.run(flow([child("middle", middle, {}, retry(2))]));
+    expect(report).toMatchObject({ terminalState: "failed", steps: [{ retries: 0 }] });
     expect(pay.inputs).toHaveLength(1);
   });
 
