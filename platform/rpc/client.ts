@@ -1,6 +1,8 @@
 import * as grpc from "@grpc/grpc-js";
 import { Unavailable } from "../../core/errors.js";
 import { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
+import type { ClientTls } from "../tls/client.js";
+import { credentialsFor } from "./credentials.js";
 import { CHANNEL_OPTIONS, serializerOf, STATUS_DETAILS } from "./options.js";
 import type {
   DuplexMethod,
@@ -26,10 +28,10 @@ export class RpcClient {
   readonly #peer: string;
 
   /** `name` reads like "the gateway". */
-  constructor(name: string, address: string, key?: string) {
+  constructor(name: string, address: string, key?: string, tls?: ClientTls) {
     this.#peer = `${name} at ${address}`;
     if (key) this.#metadata.set("authorization", `Bearer ${key}`);
-    this.#client = new grpc.Client(address, grpc.credentials.createInsecure(), {
+    this.#client = new grpc.Client(address, credentialsFor(address, tls), {
       ...CHANNEL_OPTIONS,
       // An executor must be back before a restarted scheduler gives up on it.
       "grpc.initial_reconnect_backoff_ms": 50,

@@ -1,10 +1,12 @@
 import { once, type EventEmitter } from "node:events";
-import { createServer, type AddressInfo, type Socket } from "node:net";
+import { createServer, type AddressInfo, type Server, type Socket } from "node:net";
+import { createServer as createTlsServer } from "node:tls";
 import * as grpc from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import { Cancelled, ConfigError, PortInUse, Unavailable } from "../../core/errors.js";
 import { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
 import type { Logger } from "../logger.js";
+import { presenting, type Identity } from "../tls/server.js";
 import { CHANNEL_OPTIONS, serializerOf, STATUS_DETAILS } from "./options.js";
 import type { CallContext, DuplexMethod, Service, ServiceDefinition, StreamMethod, UnaryMethod } from "./service.js";
 import { statusOf } from "./status.js";
@@ -52,15 +54,21 @@ class ServerContext implements CallContext {
 export class RpcServer {
   readonly grpc = new grpc.Server(CHANNEL_OPTIONS);
   readonly #health = new HealthImplementation({ "": "NOT_SERVING" });
-  // Not `pauseOnConnect`: HTTP/2 takes over what a socket has buffered, but never starts one that is not reading.
-  readonly #listener = createServer({ noDelay: true });
+  readonly #listener: Server;
   readonly #early: Socket[] = [];
   readonly #logger: Logger;
 
-  constructor(logger: Logger) {
+  #accept = (socket: Socket): void => void this.#early.push(socket.on("error", () => socket.destroy()));
+
+  /** With an `identity` it speaks only TLS. */
+  constructor(logger: Logger, identity?: Identity) {
     this.#logger = logger;
     this.#health.addToServer(this.grpc);
-    this.#listener.on("connection", (socket) => this.#early.push(socket.on("error", () => socket.destroy())));
+    // Not `pauseOnConnect`: HTTP/2 takes over what a socket has buffered, but never starts one that is not reading.
+    const accept = (socket: Socket): void => this.#accept(socket);
+    this.#listener = identity
+      ? presenting(createTlsServer({ noDelay: true, ALPNProtocols: ["h2"] }, accept), identity, logger)
+      : createServer({ noDelay: true }, accept);
   }
 
   /** Takes the port before anything slow starts, so that a port in use is told at once. Gives "host:port". */
@@ -80,7 +88,7 @@ export class RpcServer {
   /** Starts to answer, once every service has been added. */
   serve(): void {
     const injector = this.grpc.createConnectionInjector(grpc.ServerCredentials.createInsecure());
-    this.#listener.removeAllListeners("connection").on("connection", (socket) => injector.injectConnection(socket));
+    this.#accept = (socket) => injector.injectConnection(socket);
     for (const socket of this.#early.splice(0)) if (!socket.destroyed) injector.injectConnection(socket);
     this.#health.setStatus("", "SERVING");
   }
