@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Spending as Stored, Usage } from "../gen/runnel/v1/record.js";
+import type { TokenUsage } from "./model.js";
 
 /** Prices have up to 12 decimals and are per million tokens, so 18 decimals hold any cost exactly. */
 const PRICE_DECIMALS = 12;
@@ -15,30 +16,47 @@ function dollarsOf(units: bigint): string {
   return `${digits.slice(0, -COST_DECIMALS)}.${digits.slice(-COST_DECIMALS)}`.replace(/\.?0*$/, "");
 }
 
-const plainDecimal = (value: number): string =>
-  value.toLocaleString("en-US", { useGrouping: false, maximumFractionDigits: PRICE_DECIMALS });
+let plain: Intl.NumberFormat | undefined;
+
+/** With no exponent, and without the noise in a float's last digits. */
+export const plainDecimal = (value: number): string =>
+  (plain ??= new Intl.NumberFormat("en-US", { useGrouping: false, maximumFractionDigits: PRICE_DECIMALS })).format(
+    value,
+  );
+
+export const rateOf = (value: number | string): bigint =>
+  unitsOf(typeof value === "string" ? value : plainDecimal(value), PRICE_DECIMALS);
 
 const rate = z
   .union([z.number().min(0).max(1e6), z.string().regex(/^\d{1,7}(\.\d{1,12})?$/, "must be a decimal such as 0.15")])
-  .transform((value) => unitsOf(typeof value === "string" ? value : plainDecimal(value), PRICE_DECIMALS));
+  .transform(rateOf);
 
 /** US dollars per million tokens, by model name. */
 export const pricesSchema = z.record(
   z.string(),
-  z.strictObject({ input: rate, output: rate, cacheRead: rate.optional(), cacheWrite: rate.optional() }),
+  z.strictObject({
+    input: rate,
+    output: rate,
+    cacheRead: rate.optional(),
+    cacheWrite: rate.optional(),
+    cacheWrite1h: rate.optional(),
+  }),
 );
 
 export type Prices = z.input<typeof pricesSchema>;
 export type Price = z.output<typeof pricesSchema>[string];
 
 /** Unknown, rather than guessed, when the usage or the price of any kind of token in it is missing. */
-export function costOf(usage: Usage | undefined, price: Price | undefined): string | undefined {
+export function costOf(usage: TokenUsage | undefined, price: Price | undefined): string | undefined {
   if (!usage || !price) return undefined;
   let units = 0n;
-  for (const kind of ["input", "cacheRead", "cacheWrite", "output"] as const) {
-    if (usage[kind] === 0) continue;
+  const { input, cacheRead, cacheWrite, output } = usage;
+  const cacheWrite1h = Math.min(cacheWrite, usage.cacheWrite1h ?? 0);
+  const tokens = { input, cacheRead, cacheWrite: cacheWrite - cacheWrite1h, cacheWrite1h, output };
+  for (const kind of ["input", "cacheRead", "cacheWrite", "cacheWrite1h", "output"] as const) {
+    if (tokens[kind] === 0) continue;
     if (price[kind] === undefined) return undefined;
-    units += BigInt(usage[kind]) * price[kind];
+    units += BigInt(tokens[kind]) * price[kind];
   }
   return dollarsOf(units);
 }

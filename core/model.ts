@@ -3,6 +3,8 @@ export interface TokenUsage {
   input: number;
   cacheRead: number;
   cacheWrite: number;
+  /** The part of `cacheWrite` that is kept for an hour, which costs more. It sets the cost and is not recorded. */
+  cacheWrite1h?: number;
   output: number;
   reasoning: number;
 }
@@ -56,6 +58,8 @@ export interface ModelReply {
   rawFinishReason?: string;
   /** Leave it out when the provider gave none: unknown is not zero. */
   usage?: TokenUsage;
+  /** US dollars as a decimal, if the provider said what it charged. */
+  cost?: string;
 }
 
 /** A piece of the reply, as it arrives. An empty one shows progress that has no text, such as tool arguments. */
@@ -76,6 +80,12 @@ export interface ModelCall {
 export interface ModelClient {
   /** The model names that it serves; any name if left out. */
   readonly models?: readonly string[];
+  /** Who serves its calls, such as `openai`. It is recorded, and chooses the list prices. */
+  readonly provider?: string | undefined;
+  /** Among clients that take any name: true to be chosen first for this one, false to be chosen last. */
+  prefers?(model: string): boolean;
+  /** The size of the model's context window, if known. */
+  contextTokens?(model: string): number | undefined | Promise<number | undefined>;
   /** Fails with a `ModelError`. Any other error fails the Run without a retry. */
   call(request: ModelRequest, call: ModelCall): Promise<ModelReply>;
 }
@@ -102,6 +112,7 @@ export interface ModelErrorOptions extends ErrorOptions {
   retryAfterMs?: number;
   /** What the failed call used, if the provider said. */
   usage?: TokenUsage;
+  cost?: string;
 }
 
 /** A model call that gave no usable reply. The message is recorded, so it must hold no secret. */
@@ -110,6 +121,7 @@ export class ModelError extends Error {
   readonly retryable: boolean;
   readonly retryAfterMs: number | undefined;
   readonly usage: TokenUsage | undefined;
+  readonly cost: string | undefined;
 
   constructor(
     readonly kind: ModelErrorKind,
@@ -120,5 +132,6 @@ export class ModelError extends Error {
     this.retryable = options.retryable ?? RETRIED[kind];
     this.retryAfterMs = options.retryAfterMs;
     this.usage = options.usage;
+    this.cost = options.cost;
   }
 }
