@@ -5,6 +5,7 @@ import { InvalidArgument } from "../core/errors.js";
 import { addCallCommands } from "./call-commands.js";
 import { printError } from "./print.js";
 import { addServerCommands } from "./servers.js";
+import { addSubscriberCommands } from "./subscribers.js";
 
 const { version } = createRequire(import.meta.url)("runnel-runtime/package.json") as { version: string };
 
@@ -16,6 +17,7 @@ const program = new Command("runnel")
   });
 addServerCommands(program);
 addCallCommands(program);
+addSubscriberCommands(program);
 
 try {
   await program.parseAsync();
