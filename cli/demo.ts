@@ -9,6 +9,7 @@ import type { RunRecord } from "../sdk/records.js";
 import { session } from "../sdk/session.js";
 import { tool } from "../services/executor/tools/tool.js";
 import type { Config } from "../wiring/config-file.js";
+import { clientTlsIn, tlsSettingsFrom } from "../wiring/tls.js";
 import { DATA_DIR } from "./flags.js";
 import { printWords } from "./print.js";
 
@@ -96,7 +97,8 @@ function ownCommand(): string {
 }
 
 export async function demoOn({ address, key }: { address: string; key: string }, dataDir: string): Promise<void> {
-  const client = connect(address, { key, scope: { tenant: "local" } });
+  const tls = clientTlsIn(tlsSettingsFrom(process.env));
+  const client = connect(address, { key, tls, scope: { tenant: "local" } });
   const runId = await showRun(client).finally(() => client.close());
   const data = dataDir === DATA_DIR ? "" : ` --data ${shellWord(dataDir)}`;
   const next = [`ask demo "Where is order B2?"${data}`, `report ${runId}${data}`, `list${data}`, "--help"];

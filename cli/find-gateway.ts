@@ -5,6 +5,7 @@ import type { Client } from "../sdk/client.js";
 import { connect } from "../sdk/connect.js";
 import type { Scope } from "../sdk/types.js";
 import { devFiles } from "../wiring/dev-files.js";
+import { clientTlsIn, tlsSettingsFrom } from "../wiring/tls.js";
 
 export interface GatewayFlags {
   data: string;
@@ -44,8 +45,9 @@ async function findGateway({ data, address = variable("RUNNEL_ADDRESS") }: Gatew
 
 export async function openClient(flags: GatewayFlags): Promise<Client> {
   const { address, key } = await findGateway(flags);
+  const tls = clientTlsIn(tlsSettingsFrom(process.env));
   try {
-    return connect(address, { key, retrySeconds: flags.retrySeconds });
+    return connect(address, { key, tls, retrySeconds: flags.retrySeconds });
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     const source = flags.address ? "--address" : "RUNNEL_ADDRESS";

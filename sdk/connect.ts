@@ -4,6 +4,7 @@ import { ConfigError } from "../core/errors.js";
 import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
 import { RpcClient } from "../platform/rpc/client.js";
 import { overLink } from "../platform/rpc/link-client.js";
+import { clientTlsSchema, type ClientTls } from "../platform/tls/client.js";
 import { Client } from "./client.js";
 import type { Scope } from "./types.js";
 
@@ -13,6 +14,8 @@ export interface ConnectOptions {
   scope?: Scope;
   /** How long the gateway may be unavailable before a call gives up: 15 seconds unless set. */
   retrySeconds?: number;
+  /** Unless set, TLS to every address but a loopback one. `{ ca }` or `{ caFile }` names a private authority. */
+  tls?: ClientTls | undefined;
 }
 
 const connectionSchema = z.strictObject({
@@ -28,11 +31,12 @@ const connectionSchema = z.strictObject({
     )
     .optional(),
   retrySeconds: z.number().min(0).default(15),
+  tls: clientTlsSchema,
 });
 
 export function dial(address: string, options: ConnectOptions) {
-  const { key, scope, retrySeconds } = check(connectionSchema, { address, ...options }, "", ConfigError);
-  const rpc = new RpcClient("the gateway", address, key);
+  const { key, scope, retrySeconds, tls } = check(connectionSchema, { address, ...options }, "", ConfigError);
+  const rpc = new RpcClient("the gateway", address, key, tls);
   // These come by the thousand, and a gRPC call of its own costs each a fifth of all that its Run does.
   const { ask, dispatch } = overLink(RunnelServiceDefinition, rpc);
   return {

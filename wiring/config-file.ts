@@ -6,6 +6,7 @@ import { check, messageOf } from "../core/check.js";
 import { parseDocument } from "../core/document.js";
 import { ConfigError } from "../core/errors.js";
 import type { ModelClient } from "../core/model.js";
+import { authoritiesOf, clientTlsSchema } from "../platform/tls/client.js";
 import { grpcPolicy } from "../services/executor/grpc-policy.js";
 import { openaiCompatible } from "../services/executor/models/openai-compatible.js";
 import type { RuntimeOptions } from "./executor.js";
@@ -29,7 +30,7 @@ const fileSchema = z.strictObject({
     )
     .default([]),
   module: z.string().optional(),
-  policy: z.strictObject({ address: z.string(), keyEnv: secret.optional() }).optional(),
+  policy: z.strictObject({ address: z.string(), keyEnv: secret.optional(), tls: clientTlsSchema }).optional(),
   prices: z.custom<RuntimeOptions["prices"]>().optional(),
   modelLimits: z.custom<RuntimeOptions["modelLimits"]>().optional(),
   approvalSelectors: z.custom<string[]>().optional(),
@@ -63,6 +64,10 @@ export async function loadConfig(path: string): Promise<Config> {
       ? check(moduleSchema, { ...(await import(pathToFileURL(resolve(dirname(path), module)).href)) }, module)
       : {};
     if (policy && code.policy) throw new Error("there is a policy both here and in the module.");
+    if (typeof policy?.tls === "object") {
+      if ("caFile" in policy.tls) policy.tls.caFile = resolve(dirname(path), policy.tls.caFile);
+      authoritiesOf(policy.tls);
+    }
     const clients = providers.map(({ type: _, apiKeyEnv: apiKey, ...rest }) =>
       openaiCompatible({ ...rest, apiKey } as Parameters<typeof openaiCompatible>[0]),
     );
@@ -71,7 +76,7 @@ export async function loadConfig(path: string): Promise<Config> {
       options: {
         ...options,
         tools: code.tools,
-        policy: policy ? grpcPolicy(policy.address, { key: policy.keyEnv }) : code.policy,
+        policy: policy ? grpcPolicy(policy.address, { key: policy.keyEnv, tls: policy.tls }) : code.policy,
       },
     };
   } catch (cause) {

@@ -14,6 +14,7 @@ import { openLocalDatabase, openLocalStorage } from "./local.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway } from "./remote.js";
 import { PORTS, type Settings } from "./settings.js";
+import { identityIn, serverLinksIn } from "./tls.js";
 
 export interface DevOptions {
   dataDir: string;
@@ -55,7 +56,7 @@ export async function dev({
   const { NATS_URL, DATABASE_URL } = settings;
   let rootKey = "";
   const running = await Lifetime.of(async (lifetime) => {
-    const server = lifetime.add(new RpcServer(logger));
+    const server = lifetime.add(new RpcServer(logger, identityIn(settings)));
     const address = await server.listen(settings.RUNNEL_HOST, settings.RUNNEL_PORT ?? PORTS.gateway);
     rootKey = await prepareFolder(dataDir, settings.RUNNEL_KEY);
     const storage = NATS_URL
@@ -63,7 +64,8 @@ export async function dev({
       : lifetime.add(await openLocalStorage(dataDir, logger)).storage;
     lifetime.add(await startExports(storage, logger));
 
-    const openDatabase = async () => (DATABASE_URL ? openPostgres(DATABASE_URL, logger) : openLocalDatabase(dataDir));
+    const openDatabase = async () =>
+      DATABASE_URL ? openPostgres(DATABASE_URL, logger, serverLinksIn(settings)) : openLocalDatabase(dataDir);
     const leaseMs = Math.round(settings.RUNNEL_LEASE_SECONDS * 1000);
     const backend = lifetime.add(
       await startBackend({ storage, openDatabase, rootKey, logger, leaseMs, alone: !NATS_URL }),

@@ -2,6 +2,7 @@ import type { Logger } from "../platform/logger.js";
 import { openJetStream } from "../platform/storage/jetstream/index.js";
 import type { Storage } from "../platform/storage/storage.js";
 import type { Settings } from "./settings.js";
+import { serverLinksIn } from "./tls.js";
 
 /** Services that this process runs. */
 export interface Running {
@@ -51,5 +52,6 @@ export function openStorageAt(url: string, settings: Settings, logger: Logger): 
     acceptUnsynced: settings.RUNNEL_ACCEPT_UNSYNCED,
     streams: settings.RUNNEL_STREAMS,
     logger,
+    ...serverLinksIn(settings),
   });
 }

@@ -17,6 +17,7 @@ import { exportOptionsIn, prepareExports } from "./exports.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway, addLog, logAt } from "./remote.js";
 import { PORTS, required, type ServiceName, type Settings } from "./settings.js";
+import { clientTlsIn, identityIn, serverLinksIn } from "./tls.js";
 
 function internalGuard(internalKey: string): Guard {
   const expected = Buffer.from(sha256(internalKey));
@@ -32,11 +33,11 @@ export function serve(name: ServiceName, settings: Settings, logger: Logger): Pr
   return Lifetime.of(async (lifetime) => {
     const internalKey = required(settings, "RUNNEL_INTERNAL_KEY", name);
     const guard = internalGuard(internalKey);
-    const server = lifetime.add(new RpcServer(logger));
+    const server = lifetime.add(new RpcServer(logger, identityIn(settings)));
     const address = await server.listen(settings.RUNNEL_HOST, settings.RUNNEL_PORT ?? PORTS[name]);
 
     const clientOf = (service: string, at: string) =>
-      lifetime.add(new RpcClient(`the ${service} service`, at, internalKey));
+      lifetime.add(new RpcClient(`the ${service} service`, at, internalKey, clientTlsIn(settings)));
     const openStorage = async () =>
       lifetime.add(await openStorageAt(required(settings, "NATS_URL", name), settings, logger));
     const remoteLog = () => logAt(clientOf("log", settings.RUNNEL_LOG_ADDRESS));
@@ -83,7 +84,7 @@ export function serve(name: ServiceName, settings: Settings, logger: Logger): Pr
       }
       case "projections": {
         const url = required(settings, "DATABASE_URL", name);
-        const openDatabase = () => Promise.resolve(openPostgres(url, logger));
+        const openDatabase = () => Promise.resolve(openPostgres(url, logger, serverLinksIn(settings)));
         const startExports = prepareExports(exportOptionsIn(settings));
         const storage = await openStorage();
         lifetime.add(await startExports(storage, logger));

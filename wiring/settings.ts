@@ -3,6 +3,7 @@ import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
 import { LEASE_SECONDS } from "./backend.js";
 import { EXPORT_SETTINGS } from "./exports.js";
+import { TLS_SETTINGS } from "./tls.js";
 
 export const PORTS = { gateway: 7420, log: 7421, scheduler: 7422, executor: 7423, projections: 7424 } as const;
 export type ServiceName = keyof typeof PORTS;
@@ -34,6 +35,7 @@ const settingsSchema = z.object({
   RUNNEL_LEASE_SECONDS: z.coerce.number().min(0.1).max(3600).default(LEASE_SECONDS),
   RUNNEL_DRAIN_SECONDS: z.coerce.number().min(0).max(3600).default(5),
   RUNNEL_LOG_LEVEL: z.enum(["silent", "fatal", "error", "warn", "info", "debug", "trace"]).default("info"),
+  ...TLS_SETTINGS,
   ...EXPORT_SETTINGS,
 });
 

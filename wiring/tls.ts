@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
-import type { ClientTls } from "../platform/tls/client.js";
+import type { ClientTls, ServerLinks } from "../platform/tls/client.js";
 import { isLoopback } from "../platform/tls/loopback.js";
 import type { Identity } from "../platform/tls/server.js";
 
@@ -12,6 +13,12 @@ export const TLS_SETTINGS = {
 };
 
 export type TlsSettings = z.output<z.ZodObject<typeof TLS_SETTINGS>>;
+
+/** For the command line, which needs none of the other settings. */
+export function tlsSettingsFrom(environment: Record<string, string | undefined>): TlsSettings {
+  const given = Object.fromEntries(Object.keys(TLS_SETTINGS).map((name) => [name, environment[name]?.trim() || undefined]));
+  return check(z.object(TLS_SETTINGS), given, "The environment", ConfigError);
+}
 
 /** What a listener on RUNNEL_HOST presents. Unset for one in the clear, which is refused unless it is meant. */
 export function identityIn(settings: TlsSettings & { RUNNEL_HOST: string }): Identity | undefined {
@@ -30,3 +37,8 @@ export function clientTlsIn(settings: TlsSettings): ClientTls | undefined {
   if (settings.RUNNEL_TLS_CA_FILE) return { caFile: settings.RUNNEL_TLS_CA_FILE };
   return settings.RUNNEL_ACCEPT_CLEARTEXT ? false : undefined;
 }
+
+export const serverLinksIn = (settings: TlsSettings): ServerLinks => ({
+  caFile: settings.RUNNEL_TLS_CA_FILE,
+  acceptCleartext: settings.RUNNEL_ACCEPT_CLEARTEXT,
+});

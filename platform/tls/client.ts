@@ -37,3 +37,13 @@ export function authoritiesOf({ ca, caFile }: Trust): string | undefined {
     throw new ConfigError(`Cannot read a PEM certificate from ${caFile ?? "tls.ca"}: ${messageOf(cause)}`);
   }
 }
+
+/** How a deployment's NATS and PostgreSQL are reached. */
+export interface ServerLinks {
+  caFile?: string | undefined;
+  /** Off loopback too, TLS is then used only where the server's URL asks for it. */
+  acceptCleartext?: boolean | undefined;
+}
+
+export const needsTls = (host: string, { acceptCleartext }: ServerLinks): boolean =>
+  !acceptCleartext && !staysLocal(host);

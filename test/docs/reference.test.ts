@@ -99,17 +99,18 @@ test("the limits page has every limit, with its value", () => {
   expect(page).toContain(`the first ${figure(PROBLEMS_MAX)} problems`);
 });
 
-test("the operator's page has every setting, port and config key", () => {
-  const page = read("docs/operating.md");
+test("the operator's pages have every setting, port and config key", () => {
+  const page = read("docs/settings.md");
   const variables = found(SOURCE, /^ {2}([A-Z]+_[A-Z_]+): (?:z\b|key|address)/gm);
   const direct = found(SOURCE, /(?:env\.|\{ )(RUNNEL_[A-Z_]+)(?: \||,.*= process\.env)/g);
   const [fileSchema] = found(read("wiring/config-file.ts"), /const fileSchema([^]+?)^\}\)/gm);
   const own = variables.filter((name) => !(name in EXPORT_SETTINGS));
-  expect(unnamed("docs/operating.md", [...own, ...direct, ...found(fileSchema, /^ {2}(\w+):/gm)])).toEqual([]);
+  expect(unnamed("docs/settings.md", [...own, ...direct])).toEqual([]);
+  expect(unnamed("docs/operating.md", found(fileSchema, /^ {2}(\w+):/gm))).toEqual([]);
   expect(unnamed("docs/traces.md", Object.keys(EXPORT_SETTINGS))).toEqual([]);
   for (const [name, value] of Object.entries(settingsFrom({})))
     if (!(name in EXPORT_SETTINGS)) expect(page).toContain(`| \`${name}\` | \`${value}\` |`);
-  for (const [name, port] of Object.entries(PORTS)) expect(page).toContain(`| \`${name}\` | ${port} |`);
+  for (const [name, port] of Object.entries(PORTS)) expect(read("docs/operating.md")).toContain(`| \`${name}\` | ${port} |`);
 });
 
 test("every Spec field, call, Record and command is on its page", async () => {

@@ -2,8 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
+import type { ServerLinks } from "../../tls/client.js";
 import type { Monitor } from "./monitor.js";
 import { parseServers } from "./server-url.js";
+import { NO_TLS, tlsOptionsFor } from "./tls.js";
 
 /** Each field is decoded when first read, and `headers` is slow: keep it off the path of every Commit. */
 export interface Message {
@@ -58,13 +60,20 @@ export class Connection {
   #tick = 0;
   #lastId = 0;
 
-  static async open(url: string, token: string | undefined, monitor: Monitor, logger: Logger): Promise<Connection> {
+  static async open(
+    url: string,
+    token: string | undefined,
+    monitor: Monitor,
+    logger: Logger,
+    links: ServerLinks = {},
+  ): Promise<Connection> {
     const { hosts, tls, credentials } = parseServers(url);
+    const tlsOptions = tlsOptionsFor(hosts, tls, links);
     try {
       const nats = await connect({
         servers: hosts,
         ...(token ? { token } : credentials),
-        ...(tls && { tls: {} }),
+        ...tlsOptions,
         name: "runnel",
         timeout: CONNECT_TIMEOUT_MS,
         maxReconnectAttempts: -1,
@@ -79,6 +88,9 @@ export class Connection {
     } catch (cause) {
       if (cause instanceof NatsError && cause.isAuthError()) {
         throw new ConfigError(`NATS at ${hosts.join(", ")} refused the login: check the token, or user and password.`);
+      }
+      if (cause instanceof NatsError && cause.code === "SERVER_OPT_NA") {
+        throw new ConfigError(`NATS at ${hosts.join(", ")} ${NO_TLS}`);
       }
       const reason = cause instanceof Error ? cause.message : "no answer";
       throw new Unavailable(`Cannot connect to NATS at ${hosts.join(", ")}: ${reason}.`, {}, { cause });

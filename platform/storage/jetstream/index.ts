@@ -1,5 +1,6 @@
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
+import type { ServerLinks } from "../../tls/client.js";
 import { checkCheckpoint, checkKey, checkPosition, checkRunId, checkValue, isRunId } from "../checks.js";
 import type { LiveListener, Page, RunAddress, Storage } from "../storage.js";
 import { demand, retrying } from "./api.js";
@@ -15,7 +16,7 @@ import { KEYS_PREFIX, SLOTS, deltasSubject, runSubject, slotOf } from "./subject
 import { Tail } from "./tail.js";
 import { Writer } from "./writer.js";
 
-export interface JetStreamOptions {
+export interface JetStreamOptions extends ServerLinks {
   /** `nats://[user:password@]host[:port]` or `tls://...`, with commas between servers. */
   url: string;
   token?: string;
@@ -33,7 +34,7 @@ export async function openJetStream(options: JetStreamOptions): Promise<Storage>
   if (!Number.isInteger(count) || count < 1 || count > SLOTS) {
     throw new ConfigError(`The number of streams must be from 1 to ${SLOTS}, not ${count}.`);
   }
-  const connection = await Connection.open(url, token, new Monitor(monitorUrls), logger);
+  const connection = await Connection.open(url, token, new Monitor(monitorUrls, options.caFile), logger, options);
   try {
     checkServer(connection);
     if (!acceptUnsynced) await checkSync(connection);

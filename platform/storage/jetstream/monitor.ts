@@ -1,4 +1,9 @@
+import { once } from "node:events";
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { json } from "node:stream/consumers";
 import { ConfigError } from "../../../core/errors.js";
+import { authoritiesOf } from "../../tls/client.js";
 
 const TIMEOUT_MS = 5000;
 
@@ -10,7 +15,10 @@ export class Monitor {
   readonly #nodes: URL[];
   #diskCheck: Promise<boolean> | undefined;
 
-  constructor(urls: string[]) {
+  constructor(
+    urls: string[],
+    private readonly caFile?: string,
+  ) {
     this.#nodes = urls.map((url) => {
       if (/^https?:\/\/[^@]*$/.test(url) && URL.canParse(url)) return new URL(url.replace(/\/?(varz)?$/, "/"));
       throw new ConfigError("A NATS monitoring URL must look like http://host:8222, with no user or password.");
@@ -21,7 +29,7 @@ export class Monitor {
   syncSettings(): Promise<{ host: string; syncs?: boolean }[]> {
     return Promise.all(
       this.#nodes.map(async (node) => {
-        const varz = await page<{ server_id?: string; jetstream?: { config?: { sync_always?: boolean } } }>(
+        const varz = await this.#page<{ server_id?: string; jetstream?: { config?: { sync_always?: boolean } } }>(
           node,
           "varz",
         );
@@ -32,7 +40,7 @@ export class Monitor {
 
   /** On a full disk, 2.15 leaves writes unanswered. A cluster goes on while most of its nodes have room. */
   diskIsFull(): Promise<boolean> {
-    this.#diskCheck ??= Promise.all(this.#nodes.map((node) => page<{ error?: string }>(node, "healthz"))).then(
+    this.#diskCheck ??= Promise.all(this.#nodes.map((node) => this.#page<{ error?: string }>(node, "healthz"))).then(
       (all) => {
         this.#diskCheck = undefined;
         return all.filter((health) => DISK_FULL.test(health?.error ?? "")).length > all.length / 2;
@@ -40,13 +48,22 @@ export class Monitor {
     );
     return this.#diskCheck;
   }
-}
 
-async function page<Body>(node: URL, path: string): Promise<Body | undefined> {
-  try {
-    const response = await fetch(new URL(path, node), { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    return (await response.json()) as Body;
-  } catch {
-    return undefined;
+  async #page<Body>(node: URL, path: string): Promise<Body | undefined> {
+    try {
+      const options = {
+        agent: false,
+        ca: authoritiesOf({ caFile: this.caFile }),
+        signal: AbortSignal.timeout(TIMEOUT_MS),
+      };
+      const request = (node.protocol === "https:" ? https : http).get(new URL(path, node), options);
+      const [response] = (await once(
+        request.on("error", () => undefined),
+        "response",
+      )) as [IncomingMessage];
+      return (await json(response)) as Body;
+    } catch {
+      return undefined;
+    }
   }
 }
