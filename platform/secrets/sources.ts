@@ -1,0 +1,86 @@
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { SECRET_NAME } from "../../core/spec/secret-name.js";
+import { hostPatternOf } from "../egress/hosts.js";
+import type { Secrets } from "./secrets.js";
+
+type Tenants = "all" | readonly string[];
+
+/** A secret in the environment or in mounted files. No variable's name and no path is ever made from a tenant's words. */
+export type SecretSource = { name: string; hosts: readonly string[] } & (
+  | { env: string; tenants: Tenants }
+  | { file: string; tenants: Tenants }
+  /** A folder with a file for each tenant, named as the tenant is. */
+  | { dir: string; tenants?: Tenants }
+);
+
+const path = z.string().min(1).optional();
+
+const sourceSchema = z
+  .strictObject({
+    name: z.string().regex(SECRET_NAME, "must be a letter followed by up to 63 letters, digits, _ or -"),
+    hosts: z
+      .array(
+        z.string().refine(hostPatternOf, "must be like api.example.com, *.example.com or http://localhost:8080"),
+        "must list the hosts that the secret may be sent to",
+      )
+      .min(1),
+    tenants: z.union([z.literal("all"), z.array(z.string().min(1))], 'must be a list of tenants, or "all"').optional(),
+    env: z
+      .string()
+      .refine((name) => process.env[name]?.trim(), "must name an environment variable that is set")
+      .optional(),
+    file: path,
+    dir: path,
+    value: z.never("must not be written here: give `env`, `file` or `dir`").optional(),
+  })
+  .refine(({ env, file, dir }) => [env, file, dir].filter(Boolean).length === 1, "give one of `env`, `file` and `dir`")
+  .refine(({ dir, tenants }) => dir ?? tenants, 'say whose it is in `tenants`: a list, or "all" to share it');
+
+function unlessAbsent(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== "ENOENT") throw error;
+}
+
+const fromFile = (file: string) => readFile(file, "utf8").catch(unlessAbsent);
+
+/** Only an entry of the folder will do, letter for letter: some file systems would open `Acme` for `acme`. */
+async function fromFolder(dir: string, tenant: string): Promise<string | undefined> {
+  const names = await readdir(dir).catch(unlessAbsent);
+  return !tenant.startsWith(".") && names?.includes(tenant) ? fromFile(join(dir, tenant)) : undefined;
+}
+
+function adapterOf({ name, hosts, tenants = "all", env = "", file, dir }: z.output<typeof sourceSchema>): Secrets {
+  return {
+    async get(asked, { tenant }) {
+      if (asked !== name || (tenants !== "all" && !tenants.includes(tenant))) return undefined;
+      const text = dir ? await fromFolder(dir, tenant) : file ? await fromFile(file) : process.env[env];
+      return text === undefined ? undefined : { value: text.trim(), hosts };
+    },
+  };
+}
+
+const isPort = (value: unknown): value is Secrets => typeof (value as Partial<Secrets> | null)?.get === "function";
+
+const entrySchema = z.unknown().transform((entry, context): Secrets => {
+  if (isPort(entry)) return entry;
+  const { data, error } = sourceSchema.safeParse(entry);
+  for (const { path, message } of error?.issues ?? []) context.addIssue({ code: "custom", path, message });
+  return data ? adapterOf(data) : z.NEVER;
+});
+
+export type SecretsOption = Secrets | readonly (SecretSource | Secrets)[];
+
+/** The `secrets` option. The first entry that has the name for the Scope gives it. */
+export const secretsSchema = z
+  .preprocess((option) => (isPort(option) ? [option] : (option ?? [])), z.array(entrySchema))
+  .optional()
+  .transform((entries = []): Secrets => ({
+    async get(name, scope) {
+      for (const entry of entries) {
+        const secret = await entry.get(name, scope);
+        if (secret) return secret;
+      }
+      return undefined;
+    },
+  }));
