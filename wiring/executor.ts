@@ -4,8 +4,11 @@ import { pricesSchema, type Prices } from "../core/cost.js";
 import { ConfigError } from "../core/errors.js";
 import type { ModelClient } from "../core/model.js";
 import { selectorsSchema } from "../core/spec/schema.js";
+import { Egress } from "../platform/egress/egress.js";
+import { httpSchema, type HttpOptions } from "../platform/egress/options.js";
 import type { Logger } from "../platform/logger.js";
 import type { LogService, SchedulerService } from "../platform/rpc/services.js";
+import { secretsSchema, type SecretsOption } from "../platform/secrets/sources.js";
 import type { Policy } from "../services/executor/policy.js";
 import { Executor } from "../services/executor/service.js";
 import { ToolRegistry } from "../services/executor/tools/registry.js";
@@ -25,6 +28,10 @@ export interface RuntimeOptions {
   policy?: Policy;
   /** Calls that need approval in every Spec, besides destructive ones: `@write`, `@all` or tool names. */
   approvalSelectors?: readonly string[];
+  /** How requests leave the process, and which private addresses a Spec's URLs may reach. */
+  http?: HttpOptions;
+  /** Where the secrets that Specs and tools name are kept. */
+  secrets?: SecretsOption;
 }
 
 const isFunction = (value: unknown): boolean => typeof value === "function";
@@ -52,6 +59,8 @@ const runtimeSchema = z.strictObject({
   // A misspelt method would otherwise be a policy that allows everything.
   policy: z.custom<Policy>(isPolicy, "must be an object with a `checkRun` or `checkCall` function").optional(),
   approvalSelectors: selectorsSchema,
+  http: httpSchema,
+  secrets: secretsSchema,
 });
 
 const modelsSchema = z.array(
@@ -78,6 +87,8 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
     modelLimits,
     policy,
     approvalSelectors = [],
+    http,
+    secrets,
   } = check(runtimeSchema, options, "options", ConfigError);
   registry.register(...tools);
   return ({ log, scheduler, logger }) =>
@@ -91,6 +102,8 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
         modelLimits,
         policy,
         approvalSelectors,
+        http: new Egress(http),
+        secrets,
       },
       scheduler,
       concurrency,

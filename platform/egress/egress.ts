@@ -40,7 +40,7 @@ export class Egress {
       const shared = await this.dispatcher(source);
       const dispatcher = onSend ? (await connections()).noticingSends(shared, onSend) : shared;
       const send = (to: typeof input, options: RequestInit) =>
-        fetch(to, { ...options, dispatcher } as RequestInit).catch((error: Error) => {
+        fetch(to, { ...options, dispatcher } as unknown as RequestInit).catch((error: Error) => {
           throw error?.cause instanceof AccessDenied ? error.cause : error;
         });
       if ((init.redirect ?? given?.redirect ?? "follow") !== "follow") return send(input, init);

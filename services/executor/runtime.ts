@@ -1,8 +1,10 @@
 import type { Price } from "../../core/cost.js";
 import type { ModelClient } from "../../core/model.js";
 import type { ModelLimits } from "../../gen/runnel/internal/v1/scheduler.js";
+import type { Egress } from "../../platform/egress/egress.js";
 import type { Logger } from "../../platform/logger.js";
 import type { LogService } from "../../platform/rpc/services.js";
+import type { Secrets } from "../../platform/secrets/secrets.js";
 import type { Policy } from "./policy.js";
 import type { ToolRegistry } from "./tools/registry.js";
 
@@ -16,6 +18,9 @@ export interface Runtime {
   modelLimits: Record<string, ModelLimits>;
   policy: Policy | undefined;
   approvalSelectors: readonly string[];
+  http: Egress;
+  /** Read it through a `Keyring`, which checks the host. */
+  secrets: Secrets;
 }
 
 /** A client that names the model comes before one that takes any. */

@@ -1,11 +1,10 @@
 import { unescape } from "node:querystring";
 import { z } from "zod";
 import { ConfigError } from "../../../core/errors.js";
+import { redactor } from "../../../platform/secrets/redact.js";
 
 /** Above a Spec's default `modelIdleSeconds`, which also sees through keep-alive comments. */
 const IDLE_SECONDS = 600;
-/** A shorter secret, such as the placeholder that a local server takes, is also a part of ordinary words. */
-const DISTINCT_SECRET_LENGTH = 8;
 
 const TRANSPORT_HEADERS =
   /^(?:host|connection|keep-alive|upgrade|expect|content-length|(?:transfer|accept)-encoding)$/i;
@@ -68,19 +67,4 @@ export function endpointOf(
     ...[...url.searchParams].filter(([name]) => name !== "api-version").map(([, value]) => value),
   ];
   return { url, headers, idleSeconds: options.idleSeconds, redact: redactor([options.apiKey ?? "", ...secrets]) };
-}
-
-function redactor(secrets: string[]): (text: string) => string {
-  const spellings = secrets
-    .filter((secret) => secret !== "")
-    .flatMap((secret) => [secret, encodeURIComponent(secret), JSON.stringify(secret).slice(1, -1)])
-    .flatMap((secret) => [secret, secret.replaceAll("/", "\\/")])
-    .sort((a, b) => b.length - a.length);
-  if (spellings.length === 0) return (text) => text;
-  const patterns = spellings.map((secret) => {
-    const literal = secret.replace(/\W/g, "\\$&");
-    return secret.length < DISTINCT_SECRET_LENGTH ? `(?<![A-Za-z0-9])${literal}(?![A-Za-z0-9])` : literal;
-  });
-  const pattern = new RegExp(patterns.join("|"), "g");
-  return (text) => text.replace(pattern, "[redacted]");
 }
