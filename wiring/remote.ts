@@ -14,7 +14,7 @@ import type { Gateway } from "../services/gateway/service.js";
 export const logAt = (client: RpcClient): LogService => overLink(LogServiceDefinition, client);
 
 export function addLog(server: RpcServer, log: LogService, guard: Guard, logger: Logger): void {
-  server.add(LinkServiceDefinition, linkTo(routesTo(LogServiceDefinition, log), logger), guard);
+  server.add(LinkServiceDefinition, linkTo(routesTo(LogServiceDefinition, log), server.calls, logger), guard);
 }
 
 /** The public API, and the way in for the executors of sessions that join with `clusterStore`. */
@@ -28,7 +28,7 @@ export function addGateway(
     ...routesTo(RunnelServiceDefinition, gateway.service),
     ...routesTo(LogServiceDefinition, log, gateway.guardExecutor),
   ];
-  server.add(LinkServiceDefinition, linkTo(routes, logger));
+  server.add(LinkServiceDefinition, linkTo(routes, server.calls, logger));
   server.add(SchedulerServiceDefinition, scheduler, gateway.guardExecutor);
   addReflection(server, [RunnelServiceDefinition.fullName, "grpc.health.v1.Health"]);
 }

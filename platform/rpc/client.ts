@@ -1,5 +1,5 @@
 import * as grpc from "@grpc/grpc-js";
-import { Unavailable } from "../../core/errors.js";
+import { Internal, Unavailable } from "../../core/errors.js";
 import { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
 import type { ClientTls } from "../tls/client.js";
 import { credentialsFor } from "./credentials.js";
@@ -27,12 +27,13 @@ export class RpcClient {
   readonly #calls = new Set<{ cancel(): void }>();
   readonly #peer: string;
 
-  /** `name` reads like "the gateway". */
-  constructor(name: string, address: string, key?: string, tls?: ClientTls) {
+  /** `name` reads like "the gateway". `authority` is the "name:port" that `address` was resolved from. */
+  constructor(name: string, address: string, key?: string, tls?: ClientTls, authority = address) {
     this.#peer = `${name} at ${address}`;
     if (key) this.#metadata.set("authorization", `Bearer ${key}`);
-    this.#client = new grpc.Client(address, credentialsFor(address, tls), {
+    this.#client = new grpc.Client(address, credentialsFor(authority, tls), {
       ...CHANNEL_OPTIONS,
+      "grpc.default_authority": authority,
       // An executor must be back before a restarted scheduler gives up on it.
       "grpc.initial_reconnect_backoff_ms": 50,
       "grpc.max_reconnect_backoff_ms": 400,
@@ -49,6 +50,20 @@ export class RpcClient {
       this.#method(definition, method),
     ]);
     return Object.fromEntries(methods) as Service<Definition>;
+  }
+
+  /** By gRPC's health check. A proxy that passes only the service's own calls on is taken to be serving. */
+  async isServing(service: string, signal: AbortSignal): Promise<boolean> {
+    const { Check } = (await import("grpc-health-check")).service;
+    const check = this.#unary({
+      path: Check!.path,
+      serialize: (request) => Check!.requestSerialize(request as object),
+      deserialize: (data) => Check!.responseDeserialize(data),
+    });
+    return check({ service }, { signal }).then(
+      (reply) => (reply as { status: string }).status === "SERVING",
+      (error: unknown) => error instanceof Internal,
+    );
   }
 
   close(): void {

@@ -7,6 +7,7 @@ import type {
 } from "../../gen/runnel/internal/v1/link.js";
 import { batching } from "../batch.js";
 import type { Logger } from "../logger.js";
+import type { OpenCalls } from "./open-calls.js";
 import type { Guard } from "./server.js";
 import type { CallContext, MethodDefinition, Service, ServiceDefinition, UnaryMethod } from "./service.js";
 import { statusOf } from "./status.js";
@@ -42,10 +43,11 @@ class LinkedCall implements CallContext {
 }
 
 /** Answers unary calls in batches. Each is made with the key that the stream was opened with. */
-export function linkTo(all: [string, Route][], logger: Logger): Service<LinkServiceDefinition> {
+export function linkTo(all: [string, Route][], openCalls: OpenCalls, logger: Logger): Service<LinkServiceDefinition> {
   const routes = new Map(all);
 
   async function answer({ id, method, request }: Call, context: LinkedCall): Promise<Reply> {
+    const count = openCalls.begin();
     try {
       const route = routes.get(method);
       if (!route) throw new InvalidArgument("There is no such method here.");
@@ -54,6 +56,8 @@ export function linkTo(all: [string, Route][], logger: Logger): Service<LinkServ
       return { id, response: encodeMessage(route.responseType, response), error: undefined };
     } catch (error) {
       return { id, response: new Uint8Array(), error: statusOf(error, logger) };
+    } finally {
+      count.open--;
     }
   }
 

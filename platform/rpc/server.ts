@@ -2,17 +2,22 @@ import { once, type EventEmitter } from "node:events";
 import { createServer, type AddressInfo, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import * as grpc from "@grpc/grpc-js";
-import { HealthImplementation } from "grpc-health-check";
 import { Cancelled, ConfigError, PortInUse, Unavailable } from "../../core/errors.js";
 import { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
 import type { Logger } from "../logger.js";
+import { pause } from "../retry.js";
 import { presenting, type Identity } from "../tls/server.js";
+import { Health } from "./health.js";
+import { OpenCalls } from "./open-calls.js";
 import { CHANNEL_OPTIONS, serializerOf, STATUS_DETAILS } from "./options.js";
 import type { CallContext, DuplexMethod, Service, ServiceDefinition, StreamMethod, UnaryMethod } from "./service.js";
 import { statusOf } from "./status.js";
 
 /** Throws unless the key may use the service. On a two-way stream it is asked for every message. */
 export type Guard = (key: string | undefined) => void | Promise<void>;
+
+/** Two of the health checks that a `ReplicaSet` makes. */
+const NOTICE_MS = 1000;
 
 type Call = Pick<grpc.ServerUnaryCall<unknown, unknown>, "metadata" | "cancelled"> & EventEmitter;
 
@@ -53,17 +58,18 @@ class ServerContext implements CallContext {
 /** A gRPC server with health checks, for services that are plain objects. */
 export class RpcServer {
   readonly grpc = new grpc.Server(CHANNEL_OPTIONS);
-  readonly #health = new HealthImplementation({ "": "NOT_SERVING" });
+  readonly health = new Health(this.grpc);
+  readonly calls = new OpenCalls();
   readonly #listener: Server;
   readonly #early: Socket[] = [];
   readonly #logger: Logger;
+  #injector: grpc.ConnectionInjector | undefined;
 
   #accept = (socket: Socket): void => void this.#early.push(socket.on("error", () => socket.destroy()));
 
   /** With an `identity` it speaks only TLS. */
   constructor(logger: Logger, identity?: Identity) {
     this.#logger = logger;
-    this.#health.addToServer(this.grpc);
     // Not `pauseOnConnect`: HTTP/2 takes over what a socket has buffered, but never starts one that is not reading.
     const accept = (socket: Socket): void => this.#accept(socket);
     this.#listener = identity
@@ -87,10 +93,10 @@ export class RpcServer {
 
   /** Starts to answer, once every service has been added. */
   serve(): void {
-    const injector = this.grpc.createConnectionInjector(grpc.ServerCredentials.createInsecure());
+    const injector = (this.#injector = this.grpc.createConnectionInjector(grpc.ServerCredentials.createInsecure()));
     this.#accept = (socket) => injector.injectConnection(socket);
     for (const socket of this.#early.splice(0)) if (!socket.destroyed) injector.injectConnection(socket);
-    this.#health.setStatus("", "SERVING");
+    this.health.start();
   }
 
   add<Definition extends ServiceDefinition>(definition: Definition, service: Service<Definition>, guard?: Guard): void {
@@ -109,11 +115,22 @@ export class RpcServer {
         type,
       );
     }
-    this.#health.setStatus(definition.fullName, "SERVING");
+    this.health.add(definition.fullName);
+  }
+
+  /** Says that it is not ready, serves on until callers have noticed, and gives the calls then open `drainMs` to end. */
+  async drain(drainMs: number): Promise<void> {
+    this.health.stop();
+    if (!this.#injector) return;
+    await pause(Math.min(NOTICE_MS, drainMs));
+    // GOAWAY: a caller behind a load balancer makes its next call over a new connection.
+    this.#injector.drain(drainMs + NOTICE_MS);
+    await this.calls.answered(drainMs);
   }
 
   /** Calls in flight end as UNAVAILABLE, which callers retry. */
   close(): void {
+    this.health.stop();
     this.#listener.close();
     for (const socket of this.#early) socket.destroy();
     this.grpc.forceShutdown();
@@ -129,12 +146,14 @@ export class RpcServer {
   #unary(handler: UnaryMethod, guard: Guard | undefined) {
     return async (call: grpc.ServerUnaryCall<unknown, unknown>, reply: grpc.sendUnaryData<unknown>): Promise<void> => {
       const context = new ServerContext(call);
+      const count = this.calls.begin();
       try {
         if (guard) await guard(context.key);
         reply(null, await handler(call.request, context));
       } catch (error) {
         reply(this.#failure(error));
       }
+      count.open--;
       context.done();
     };
   }

@@ -11,8 +11,16 @@ import { MIGRATIONS } from "./migrations.js";
 
 /** How long changes gather when no reader is waiting for them. */
 const GATHER_MS = 500;
-/** Runs in one transaction. The tail waits while this many are unwritten. */
-const BATCH_RUNS_MAX = 5000;
+/** Commits in one transaction. The tail waits while this many are unwritten. */
+const BATCH_COMMITS_MAX = 20_000;
+/** A replica that froze inside a transaction would keep the checkpoint locked, so the server ends that session. */
+const LOCK_CHECKPOINT = `set transaction isolation level read committed;
+  set local idle_in_transaction_session_timeout = '5s';
+  select positions from runnel_checkpoint for update`;
+
+interface Pending extends Omit<StoredCommit, "data"> {
+  summary: ReturnType<typeof decodeSummary>;
+}
 
 export interface ProjectorOptions {
   storage: Storage;
@@ -23,19 +31,22 @@ export interface ProjectorOptions {
   onCheckpoint(positions: readonly number[]): void;
 }
 
-/** Writes the streams into the database from its checkpoint on, until it is stopped or something fails. */
+/**
+ * Writes the streams into the database from its checkpoint on, until it is stopped or something fails. Any number may
+ * run at once: they take turns at the checkpoint's row, and each passes over what another has written.
+ */
 export class Projector {
   readonly wakeup = new Wakeup();
   readonly #written = new Wakeup();
-  #changes = new Changes();
+  #pending: Pending[] = [];
   #read: number[] = [];
   #gathering: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: ProjectorOptions) {}
 
   async run(signal: AbortSignal): Promise<void> {
-    let checkpoint = await this.#open();
-    this.#read = JSON.parse(checkpoint) as number[];
+    let checkpoint = JSON.parse(await this.#open()) as number[];
+    this.#read = [...checkpoint];
     this.options.onCheckpoint([...this.#read]);
 
     const failed = new AbortController();
@@ -78,37 +89,57 @@ export class Projector {
   async #take(commits: StoredCommit[], stop: AbortSignal): Promise<void> {
     for (const { runId, stream, position, data } of commits) {
       try {
-        this.#changes.add(runId, decodeSummary(runId, data));
+        this.#pending.push({ runId, stream, position, summary: decodeSummary(runId, data) });
       } catch (error) {
-        // A newer format is not passed over: the checkpoint stays before it, for a newer process.
-        if (!(error instanceof CorruptLog)) throw error;
-        this.options.logger.error({ runId, err: error }, "a Commit is left out of the read models");
+        this.#leaveOut(runId, error);
       }
       this.#read[stream] = position;
     }
-    if (this.options.isAwaited() || this.#changes.size >= BATCH_RUNS_MAX) this.wakeup.ring();
+    if (this.options.isAwaited() || this.#pending.length >= BATCH_COMMITS_MAX) this.wakeup.ring();
     else this.#gathering ??= setTimeout(this.wakeup.ring, GATHER_MS);
-    while (this.#changes.size >= BATCH_RUNS_MAX && !stop.aborted) await this.#written.wait();
+    while (this.#pending.length >= BATCH_COMMITS_MAX && !stop.aborted) await this.#written.wait();
   }
 
-  async #write(checkpoint: string): Promise<string> {
+  /** A newer format is not passed over: the checkpoint stays before it, for a newer process. */
+  #leaveOut(runId: string, error: unknown): void {
+    if (!(error instanceof CorruptLog)) throw error;
+    this.options.logger.error({ runId, err: error }, "a Commit is left out of the read models");
+  }
+
+  /** `checkpoint` is as this process last saw it. Gives the new one. */
+  async #write(checkpoint: number[]): Promise<number[]> {
     clearTimeout(this.#gathering);
     this.#gathering = undefined;
-    const read = [...this.#read];
-    const positions = JSON.stringify(read);
-    if (positions === checkpoint) return checkpoint;
-    const changes = this.#changes;
-    this.#changes = new Changes();
+    const [read, pending] = [[...this.#read], this.#pending];
+    this.#pending = [];
     this.#written.ring();
-    await this.options.database.transaction(async (transaction) => {
-      const moved = await transaction.query(
-        "update runnel_checkpoint set positions = $1 where positions = $2 returning 1",
-        [positions, checkpoint],
-      );
-      if (moved.length === 0) throw new Unavailable("Another process moved the read models' checkpoint.");
-      await changes.write(transaction);
+    if (!isPast(read, checkpoint)) return checkpoint;
+    const reached = await this.options.database.transaction(async (transaction) => {
+      const [row] = await transaction.query<{ positions: string }>(LOCK_CHECKPOINT);
+      const stored = row && (JSON.parse(row.positions) as number[]);
+      if (!stored || isPast(checkpoint, stored)) throw new Unavailable("The read models are being built again.");
+      if (!isPast(read, stored)) return stored;
+      const positions = read.map((position, stream) => Math.max(position, stored[stream] ?? 0));
+      await transaction.query("update runnel_checkpoint set positions = $1", [JSON.stringify(positions)]);
+      await this.#changesAfter(stored, pending).write(transaction);
+      return positions;
     });
-    this.options.onCheckpoint(read);
-    return positions;
+    this.options.onCheckpoint(reached);
+    return reached;
+  }
+
+  #changesAfter(checkpoint: number[], pending: Pending[]): Changes {
+    const changes = new Changes();
+    for (const { runId, stream, position, summary } of pending) {
+      try {
+        if (position > (checkpoint[stream] ?? 0)) changes.add(runId, summary);
+      } catch (error) {
+        this.#leaveOut(runId, error);
+      }
+    }
+    return changes;
   }
 }
+
+const isPast = (positions: number[], others: number[]): boolean =>
+  positions.some((position, stream) => position > (others[stream] ?? 0));
