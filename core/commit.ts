@@ -7,8 +7,8 @@ import { admitted, evolve } from "./run/evolve.js";
 import { standingOf } from "./run/standing.js";
 import type { Body, RunState } from "./run/state.js";
 
-/** Raised, for the Commits concerned, by any change that an older release would misread. */
-export const FORMAT = 1;
+/** Raised by any change that an older release would misread. Every earlier format stays readable as it is. */
+export const FORMAT = 2;
 
 /** Above this a Commit's large Records go to blobs, which keeps it well inside NATS's and gRPC's message limits. */
 const INLINE_BYTES_MAX = 256 * 1024;
@@ -59,7 +59,7 @@ function withoutContent(body: Body): Body {
     case "runAdmitted":
       return { ...body, value: { ...body.value, input: body.value.input && EMPTY } };
     case "modelCallStarted":
-      return { ...body, value: { ...body.value, prompt: undefined } };
+      return { ...body, value: { ...body.value, prompt: undefined, memory: "" } };
     case "modelCallFinished": {
       const toolCalls = body.value.toolCalls.map((call) => ({ ...call, argumentsJson: "", providerId: "" }));
       return { ...body, value: { ...body.value, text: "", reasoning: "", providerState: "", toolCalls } };

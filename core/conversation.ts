@@ -1,8 +1,16 @@
-import type { ToolCall } from "../gen/runnel/v1/record.js";
+import type { Content, ToolCall } from "../gen/runnel/v1/record.js";
 import { textOf } from "./content.js";
 import { frozen } from "./frozen.js";
-import type { ModelMessage } from "./model.js";
+import type { ContentPart, ModelMessage } from "./model.js";
+import { partsIn, textOfParts } from "./parts.js";
 import type { Entry } from "./transcript.js";
+
+function shown(content: Content | undefined, notice: string): { content: string; parts?: ContentPart[] } {
+  const parts = partsIn(content);
+  if (!parts) return { content: notice ? `${textOf(content)}\n\n${notice}` : textOf(content) };
+  if (notice) parts.push({ type: "text", text: notice });
+  return { content: textOfParts(parts), parts };
+}
 
 /** A Thread's entries as a model is sent them. The same entries always give the same messages. */
 export class Conversation {
@@ -18,7 +26,7 @@ export class Conversation {
   #messageOf(entry: Entry): ModelMessage {
     switch (entry.role) {
       case "user":
-        return { role: "user", content: textOf(entry.content) };
+        return { role: "user", ...shown(entry.content, "") };
       case "assistant": {
         const { text, reasoning, providerState } = entry.reply;
         const toolCalls = entry.reply.toolCalls.map((call) => ({
@@ -31,8 +39,8 @@ export class Conversation {
       }
       case "tool": {
         const { name, outcome, result, notice } = entry.result;
-        const content = notice ? `${textOf(result)}\n\n${notice}` : textOf(result);
-        return { role: "tool", content, toolCallId: this.#turnIds.shift() ?? "", name, isError: outcome !== "ok" };
+        const toolCallId = this.#turnIds.shift() ?? "";
+        return { role: "tool", toolCallId, name, isError: outcome !== "ok", ...shown(result, notice) };
       }
     }
   }

@@ -10,6 +10,8 @@ export const DEFAULT_LIMITS = {
   maxWaitSeconds: 7 * DAY_SECONDS,
   /** Records of earlier Runs of the Thread that the model is shown, cut between Runs. */
   maxHistoryRecords: 300,
+  /** A longer result reaches the model as a preview and a handle. */
+  maxShownBytes: 32 * 1024,
   /** Further tries of one Turn's model call. With the default back-off they span about a minute. */
   maxModelRetries: 6,
   /** The same for tries that the provider turned away as too many, which a batch meets as a matter of course. */

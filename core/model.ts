@@ -17,10 +17,15 @@ export interface ModelToolCall {
   arguments: string;
 }
 
+/** `data` is base64. */
+export type ContentPart =
+  { type: "text"; text: string } | { type: "image" | "file"; mediaType: string; data: string; name?: string };
+
+/** Where a message has `parts`, they are the whole of it, and `content` is their text with a note for each other part. */
 export type ModelMessage =
-  | { role: "user"; content: string }
+  | { role: "user"; content: string; parts?: ContentPart[] }
   | { role: "assistant"; content: string; toolCalls: ModelToolCall[]; reasoning: string; providerState: string }
-  | { role: "tool"; content: string; toolCallId: string; name: string; isError: boolean };
+  | { role: "tool"; content: string; parts?: ContentPart[]; toolCallId: string; name: string; isError: boolean };
 
 export interface ModelTool {
   name: string;

@@ -1,11 +1,17 @@
 import { misfitOf } from "./json-schema.js";
+import { LOAD_SKILL } from "./spec/check-skills.js";
 import type { Agent, JsonSchema } from "./spec/types.js";
 
-/** Asking in the prompt works with every provider, and alongside tools. */
-export function systemPromptOf({ instructions = "", outputSchema }: Agent): string {
-  if (!outputSchema) return instructions;
-  const demand = `Your final reply must be one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(outputSchema)}`;
-  return instructions ? `${instructions}\n\n${demand}` : demand;
+/** `notes` tell of tools that are missing. */
+export function systemPromptOf({ instructions = "", skills, outputSchema }: Agent, notes: readonly string[]): string {
+  // Asking in the prompt works with every provider, and alongside tools.
+  const demand =
+    outputSchema &&
+    `Your final reply must be one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(outputSchema)}`;
+  const index =
+    skills &&
+    `You have these skills. When one fits the task, read it with ${LOAD_SKILL} before you act. A skill links to another as skill:NAME.\n${skills.map(({ name, description }) => `- ${name}: ${description}`).join("\n")}`;
+  return [instructions, index, demand, ...notes].filter(Boolean).join("\n\n");
 }
 
 export const repairRequestOf = (problem: string): string =>

@@ -101,8 +101,8 @@ export class Transcript {
 }
 
 /** A reply, or the words that a stop cut short. What a failed call had said is not kept. */
-export const isSpoken = ({ outcome, text }: ModelCallFinished): boolean =>
-  outcome === "ok" || (outcome === "cancelled" && text !== "");
+export const isSpoken = ({ outcome, text, compaction }: ModelCallFinished): boolean =>
+  !compaction && (outcome === "ok" || (outcome === "cancelled" && text !== ""));
 
 /** The calls that a Record asks for. */
 export function callsIn({ body }: Record): readonly ToolCall[] {

@@ -1,7 +1,8 @@
 import type { z } from "zod";
 import type { ModelSettings } from "../core/model.js";
+import type { OutsideToolSpec } from "../core/spec/outside-tools.js";
 import type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
-import type { Agent, JsonSchema, Workflow } from "../core/spec/types.js";
+import type { Agent, JsonSchema, Model, Skill, Workflow } from "../core/spec/types.js";
 import type { ToolRegistry } from "../services/executor/tools/registry.js";
 import type { Tool } from "../services/executor/tools/tool.js";
 import { Draft, SpecBuilder, draftOf, entryOf, jsonSchemaOf, type TypeOf } from "./draft.js";
@@ -17,11 +18,33 @@ export class AgentBuilder<Output = string> extends SpecBuilder<Agent, unknown, O
   }
 
   model(name: string, settings?: ModelSettings): this {
-    return this.next(draftOf(this).with({ model: settings ? { name, settings } : name }));
+    return this.#withModel({ name, settings });
   }
 
-  /** Adds tools and workflows. The Spec holds only a tool's name; the tool goes into the registry, if there is one. */
-  tools(...tools: (Tool | string | WorkflowLike)[]): this {
+  /** Adds models to try, in order, when a call to the one before fails. */
+  fallbacks(...models: (string | Model)[]): this {
+    return this.#withModel({ fallbacks: [...(this.#model.fallbacks ?? []), ...models] });
+  }
+
+  get #model() {
+    return (draftOf(this).fields.model ?? {}) as { fallbacks?: unknown[] };
+  }
+
+  #withModel(fields: object): this {
+    return this.next(draftOf(this).with({ model: { ...this.#model, ...fields } }));
+  }
+
+  /** Adds instructions that the model loads when it needs them. */
+  skills(...skills: Skill[]): this {
+    return this.next(draftOf(this).adding("skills", skills));
+  }
+
+  compaction(compaction: NonNullable<AgentSpec["compaction"]>): this {
+    return this.next(draftOf(this).with({ compaction }));
+  }
+
+  /** Adds tools and workflows. The Spec holds only a code tool's name; the tool goes into the registry, if there is one. */
+  tools(...tools: (Tool | string | OutsideToolSpec | WorkflowLike)[]): this {
     return this.next(draftOf(this).adding("tools", tools.map(entryOf), tools));
   }
 

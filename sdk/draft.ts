@@ -49,7 +49,12 @@ export function draftOf(builder: object): Draft {
 }
 
 const isTool = (part: unknown): part is Tool =>
-  typeof part === "object" && part !== null && !drafts.has(part) && !("steps" in part) && !("model" in part);
+  typeof part === "object" &&
+  part !== null &&
+  !drafts.has(part) &&
+  !("steps" in part) &&
+  !("model" in part) &&
+  !("kind" in part);
 
 /** What stands in a Spec for a tool or a child. A child is checked with its parent, so that a problem has its full path. */
 export const entryOf = (part: unknown): unknown =>

@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { OutsideToolSpec } from "../core/spec/outside-tools.js";
 import type { JsonSchema, Step, Workflow } from "../core/spec/types.js";
 import type { ToolRegistry } from "../services/executor/tools/registry.js";
 import type { Tool } from "../services/executor/tools/tool.js";
@@ -76,6 +77,11 @@ export class WorkflowBuilder<R extends Reach = Reach, Output = unknown, IsTop = 
     schema: Schema,
   ): WorkflowBuilder<R & { input: TypeOf<Schema> }, Output> {
     return this.next(draftOf(this).with({ inputSchema: jsonSchemaOf(schema, "inputSchema") }));
+  }
+
+  /** Adds HTTP, MCP and A2A tools, which a `tool` Step can then name. */
+  tools(...tools: OutsideToolSpec[]): this {
+    return this.next(draftOf(this).adding("tools", tools));
   }
 
   /** Ends the Steps, and makes this the output in place of the last Step's. */

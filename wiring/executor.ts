@@ -25,6 +25,8 @@ export interface RuntimeOptions {
   prices?: Prices;
   /** By model name, over the whole deployment. Give every executor the same. */
   modelLimits?: Record<string, { concurrency?: number; requestsPerMinute?: number }>;
+  /** The tools that each tenant may use, with "*" for the other tenants. A name may end in `*`. All for all unless set. */
+  tenantTools?: Record<string, readonly string[]>;
   policy?: Policy;
   /** Calls that need approval in every Spec, besides destructive ones: `@write`, `@all` or tool names. */
   approvalSelectors?: readonly string[];
@@ -56,6 +58,15 @@ const runtimeSchema = z.strictObject({
       }),
     )
     .default({}),
+  tenantTools: z
+    .record(
+      z.string(),
+      z
+        .array(z.string().regex(/^(?:[\w-]+\*?|\*)$/, "must be a tool's name, or the start of one and *"))
+        .transform((patterns) => ({ patterns })),
+    )
+    .refine((table) => Object.keys(table).length > 0, 'must name a tenant, or "*"')
+    .default({}),
   // A misspelt method would otherwise be a policy that allows everything.
   policy: z.custom<Policy>(isPolicy, "must be an object with a `checkRun` or `checkCall` function").optional(),
   approvalSelectors: selectorsSchema,
@@ -85,6 +96,7 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
     concurrency,
     prices,
     modelLimits,
+    tenantTools,
     policy,
     approvalSelectors = [],
     http,
@@ -98,6 +110,8 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
         logger,
         models,
         registry,
+        ownTools: new Map(),
+        tenantTools,
         prices: new Map(Object.entries(prices)),
         modelLimits,
         policy,

@@ -1,9 +1,15 @@
-import type { ToolCallFinished, ToolCallStarted, WaitClosed, WaitOpened } from "../../gen/runnel/v1/record.js";
+import type {
+  ToolCallFinished,
+  ToolCallLost,
+  ToolCallStarted,
+  WaitClosed,
+  WaitOpened,
+} from "../../gen/runnel/v1/record.js";
 import { addSpending, isCost } from "../cost.js";
 import { changeStep, isBusy, openStep } from "./evolve-steps.js";
 import { guardsAfter } from "./guards.js";
 import { must } from "./illegal.js";
-import { endingOf, isDue } from "./owed.js";
+import { endingOf, isDue, isLost } from "./owed.js";
 import { needsOutside, type OpenCall, type RunState } from "./state.js";
 
 function openCall(state: RunState, number: number): OpenCall {
@@ -25,6 +31,14 @@ export function startToolCall(state: RunState, { call: number, onCrash, interrup
   must(isDue(state, call), "call % is behind another", number);
   must(call.effect !== "destructive" || call.approved !== "", "call % is destructive and not approved", number);
   change(state, call, { stage: "running", started: true, ran: true, onCrash, interruptible });
+}
+
+export function loseToolCall(state: RunState, { call: number, reason }: ToolCallLost): void {
+  const call = openCall(state, number);
+  must(call.stage === "running" && state.held, "call % is not running", number);
+  const losses = call.losses + 1;
+  const again = call.onCrash === "retry" && losses < state.admission.limits.maxCrashes;
+  change(state, call, { stage: again ? "ready" : "lost", losses, lossReason: reason });
 }
 
 export function finishToolCall(state: RunState, result: ToolCallFinished): void {
@@ -57,7 +71,7 @@ export function openWait(state: RunState, opened: WaitOpened): void {
     changeStep(state, openStep(state, step), { backingOff: true });
   } else {
     const call = openCall(state, number);
-    const crashed = call.stage === "running" && !state.held;
+    const crashed = isLost(state, call);
     must(kind === "crash" ? crashed : call.stage === "ready" && state.held, "call % is %", number, call.stage);
     change(state, call, { stage: "waiting", started: call.started || kind === "child" });
   }

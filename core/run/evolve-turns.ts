@@ -1,5 +1,4 @@
 import type {
-  Failure,
   MessagesDelivered,
   ModelCallFinished,
   ModelCallStarted,
@@ -7,10 +6,9 @@ import type {
 } from "../../gen/runnel/v1/record.js";
 import { isCost, spend } from "../cost.js";
 import { must } from "./illegal.js";
+import { isRateLimit, mayPass } from "./model-retry.js";
 import { endingOf, isOutputOwed } from "./owed.js";
 import { newCall, type RunState } from "./state.js";
-
-export const isRateLimit = (failure: Failure | undefined): boolean => failure?.code === "ModelRateLimited";
 
 export const nextTurnOf = (state: RunState): number => state.turns + (state.turnOpen ? 0 : 1);
 
@@ -30,37 +28,54 @@ export function deliverMessages(state: RunState, { entries }: MessagesDelivered)
   state.outputSeq = 0;
 }
 
-export function startModelCall(state: RunState, { turn, model }: ModelCallStarted): void {
+export function startModelCall(state: RunState, { turn, model, compaction }: ModelCallStarted): void {
   mustBeBetweenCalls(state);
   must(!state.answered, "the model has nothing new to answer");
   must(turn === nextTurnOf(state), "Turn % is next", nextTurnOf(state));
   state.turns = turn;
   state.turnOpen = true;
   state.retryTimeMs = 0;
-  state.modelCall = { seq: state.headSeq, model };
+  state.modelCall = { seq: state.headSeq, model, compaction };
 }
 
 export function finishModelCall(state: RunState, reply: ModelCallFinished): void {
   must(state.modelCall !== undefined && reply.turn === state.turns, "that model call is not in flight");
   must(state.held === (reply.outcome !== "lost"), "only its own Attempt can know how a model call ended");
   must(reply.outcome === "ok" || reply.toolCalls.length === 0, "a model call that gave no reply asks for tools");
+  must(!reply.compaction === !state.modelCall.compaction, "it is not the kind of call that started");
+  must(!reply.compaction || reply.toolCalls.length === 0, "a summary asks for tools");
   must(reply.cost === undefined || isCost(reply.cost), "its cost is not a decimal");
   state.modelCall = undefined;
   state.spent = spend(state.spent, reply);
   if (reply.outcome === "lost") return;
   if (reply.outcome === "cancelled") return must(state.stop !== undefined, "nothing stopped the Run");
   state.crashes = 0;
-  if (reply.outcome === "ok") return takeReply(state, reply);
-  must(reply.outcome === "failed" && reply.failure !== undefined, "its outcome is unknown");
-  if (isRateLimit(reply.failure)) state.rateLimitRetries++;
-  else state.retries++;
-  state.retryTimeMs = reply.retryTimeMs;
-  if (reply.retryTimeMs === 0) state.failure = reply.failure;
+  if (reply.outcome !== "ok") return takeFailure(state, reply);
+  state.retries = state.rateLimitRetries = 0;
+  state.mayPass = state.overflowed = false;
+  if (!reply.compaction) takeReply(state, reply);
+}
+
+function takeFailure(state: RunState, { outcome, failure, retryTimeMs, remedy }: ModelCallFinished): void {
+  must(outcome === "failed" && failure !== undefined, "its outcome is unknown");
+  state.overflowed = remedy === "compaction";
+  if (remedy === "compaction") state.overflows++;
+  else if (remedy === "fallback") {
+    must(++state.modelIndex < state.admission.needs.models.length, "there is no model to fall back on");
+    state.mayPass ||= mayPass(failure);
+  } else {
+    if (isRateLimit(failure)) state.rateLimitRetries++;
+    else state.retries++;
+    state.modelIndex = 0;
+    state.mayPass = false;
+    state.retryTimeMs = retryTimeMs;
+    if (retryTimeMs === 0) state.failure = failure;
+  }
 }
 
 function takeReply(state: RunState, { toolCalls, finishReason }: ModelCallFinished): void {
   state.turnOpen = false;
-  state.retries = state.rateLimitRetries = 0;
+  state.modelIndex = state.overflows = 0;
   // Nothing tells which calls of a cut reply are whole, so none of them may start.
   const stage = finishReason === "stop" ? "ready" : "closed";
   state.calls = toolCalls.map((call) => {

@@ -2,7 +2,7 @@ import type { AttemptEnded, Record, RunSettled, Scope } from "../../gen/runnel/v
 import { noSpending } from "../cost.js";
 import { CorruptLog } from "../errors.js";
 import { copyOf } from "./copy-state.js";
-import { finishToolCall, startToolCall, closeWait, openWait } from "./evolve-calls.js";
+import { finishToolCall, loseToolCall, startToolCall, closeWait, openWait } from "./evolve-calls.js";
 import { finishStep, requestCall, retryStep, startStep, timeOutStep } from "./evolve-steps.js";
 import { deliverMessages, finishModelCall, produceOutput, rejectOutput, startModelCall } from "./evolve-turns.js";
 import { Illegal, must } from "./illegal.js";
@@ -36,6 +36,10 @@ export function admitted(runId: string, scope: Scope, record: Record): RunState 
     turns: 0,
     turnOpen: false,
     modelCall: undefined,
+    modelIndex: 0,
+    mayPass: false,
+    overflows: 0,
+    overflowed: false,
     retries: 0,
     rateLimitRetries: 0,
     retryTimeMs: 0,
@@ -112,6 +116,8 @@ function apply(state: RunState, body: Body): void {
       return finishModelCall(state, body.value);
     case "toolCallStarted":
       return startToolCall(state, body.value);
+    case "toolCallLost":
+      return loseToolCall(state, body.value);
     case "toolCallFinished":
       return finishToolCall(state, body.value);
     case "waitOpened":

@@ -50,6 +50,10 @@ export function isDue(state: RunState, call: OpenCall): boolean {
   return true;
 }
 
+/** It began, and nobody will learn how it ended. */
+export const isLost = (state: RunState, { stage }: OpenCall): boolean =>
+  stage === "lost" || (stage === "running" && !state.held);
+
 const failed = (code: string, message: string): RunSettled => ({
   terminalState: "failed",
   failure: { code, message },
@@ -104,7 +108,8 @@ export const waitExpiryOf = (state: RunState, nowMs: number): number =>
 export function owedRecord(state: RunState): Body | undefined {
   if (state.settlement) return undefined;
   if (state.modelCall && !state.held) {
-    const lost = ModelCallFinished.create({ turn: state.turns, model: state.modelCall.model, outcome: "lost" });
+    const { model, compaction } = state.modelCall;
+    const lost = ModelCallFinished.create({ turn: state.turns, model, compaction, outcome: "lost" });
     return { $case: "modelCallFinished", value: lost };
   }
   const ending = endingOf(state);
@@ -125,8 +130,9 @@ export function owedRecord(state: RunState): Body | undefined {
       const text = "Your reply was cut off by the token limit, so this call was not run. Ask again, more briefly.";
       return resultOf(state, call, "rejected", textContent(text));
     }
-    if (call.stage !== "running" || state.held) continue;
-    if (call.onCrash !== "ask") return resultOf(state, call, "unknown", textContent(UNKNOWN_OUTCOME));
+    if (!isLost(state, call)) continue;
+    const text = call.stage === "lost" ? `${call.lossReason} ${UNKNOWN_OUTCOME}` : UNKNOWN_OUTCOME;
+    if (call.onCrash !== "ask") return resultOf(state, call, "unknown", textContent(text));
     const wait = WaitOpened.create({ kind: "crash", call: call.call, untilTimeMs: waitExpiryOf(state, state.timeMs) });
     return { $case: "waitOpened", value: wait };
   }

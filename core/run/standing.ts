@@ -15,7 +15,10 @@ export function standingOf(state: RunState): Standing {
     overrunTimeMs: orNever(overrunTimeOf(state)),
     crashes: state.crashes,
     held: state.held,
-    nextModel: state.held || state.settlement || state.calls.length > 0 ? "" : (state.admission.needs.models[0] ?? ""),
+    nextModel:
+      state.held || state.settlement || state.calls.length > 0
+        ? ""
+        : (state.admission.needs.models[state.modelIndex] ?? ""),
     knownCost: state.admission.budgeted ? state.spent.knownCost : "",
     waitKinds: state.waits.length === 0 ? [] : [...new Set(state.waits.map(({ kind }) => kind))],
   };

@@ -1,4 +1,5 @@
 import type {
+  Compaction,
   Effect,
   Failure,
   Lifecycle,
@@ -41,8 +42,14 @@ export interface RunState {
   turns: number;
   /** The latest Turn has no reply yet. */
   turnOpen: boolean;
-  modelCall: { seq: number; model: string } | undefined;
-  /** Failed model calls in this Turn, and when the next may start. */
+  modelCall: { seq: number; model: string; compaction: Compaction | undefined } | undefined;
+  /** Which of the Spec's models is tried next, and whether one before it failed in a way that may pass. */
+  modelIndex: number;
+  mayPass: boolean;
+  /** Calls in this Turn that did not fit the model's window, and whether a compaction is still owed for the last. */
+  overflows: number;
+  overflowed: boolean;
+  /** Rounds of the Spec's models that have failed in this Turn, and when the next may start. */
   retries: number;
   rateLimitRetries: number;
   retryTimeMs: number;
@@ -117,7 +124,10 @@ export interface OpenCall {
   name: string;
   effect: Effect;
   /** Only a `ready` call can start. A `closed` one can do nothing but get its result. */
-  stage: "ready" | "waiting" | "running" | "closed";
+  stage: "ready" | "waiting" | "running" | "lost" | "closed";
+  /** How often it has been lost while its Attempt lived, and why last. */
+  losses: number;
+  lossReason: string;
   /** The definition of the tool that it has been approved for. */
   approved: string;
   /** A tool or a child has been started for it; `ran` is for a tool alone. */
@@ -137,6 +147,8 @@ export function newCall({ headSeq: seq }: RunState, { call, name, effect }: Tool
     name,
     effect,
     stage: "ready",
+    losses: 0,
+    lossReason: "",
     approved: "",
     started: false,
     ran: false,

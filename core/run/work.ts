@@ -1,18 +1,19 @@
 import assert from "node:assert";
-import { type Content, type Failure, type ModelCallFinished, type Prompt } from "../../gen/runnel/v1/record.js";
+import type { Content, Failure, ModelCallFinished, ModelCallStarted } from "../../gen/runnel/v1/record.js";
 import { clip, textOf } from "../content.js";
 import { digestOf } from "../ids.js";
 import { checkOutput } from "../output.js";
 import type { JsonSchema } from "../spec/types.js";
 import type { Draft } from "./draft.js";
-import { isRateLimit, nextTurnOf } from "./evolve-turns.js";
+import { nextTurnOf } from "./evolve-turns.js";
+import { nextTryOf, type Setback } from "./model-retry.js";
 import { resultOf, stoppedResultOf } from "./owed.js";
 import type { RunState } from "./state.js";
 import { passTime } from "./timers.js";
 import { callOf, routeCall, type RouteCall } from "./tool-path.js";
 
 /** A model call's end as its executor saw it. The core numbers the calls and decides on a retry. */
-export type ModelResult = Omit<ModelCallFinished, "turn" | "model" | "retryTimeMs">;
+export type ModelResult = Omit<ModelCallFinished, "turn" | "model" | "retryTimeMs" | "remedy" | "compaction">;
 
 /** What the holder of a Lease can decide. */
 export type Work =
@@ -20,9 +21,9 @@ export type Work =
   | { kind: "endAttempt"; reason: "parked" | "handed_back" | "throttled" }
   | { kind: "checkOutput"; schema: JsonSchema; reply: string }
   | { kind: "fail"; failure: Failure }
-  | { kind: "startModelCall"; model: string; prompt: Prompt | undefined }
-  /** `retry` is set if the failure may pass. `jitter` is from 0 to 1. */
-  | { kind: "finishModelCall"; result: ModelResult; retry?: { afterMs: number; jitter: number } }
+  | ({ kind: "startModelCall" } & Pick<ModelCallStarted, "model" | "prompt"> & Partial<Omit<ModelCallStarted, "turn">>)
+  | { kind: "finishModelCall"; result: ModelResult; setback?: Setback }
+  | { kind: "loseToolCall"; call: number; reason: string }
   | ({ kind: "routeCall" } & RouteCall)
   | {
       kind: "finishToolCall";
@@ -32,11 +33,6 @@ export type Work =
       result: Content;
       durationMs: number;
     };
-
-/** Doubling stops here, so that a Run notices soon when its provider is back. */
-const BACKOFF_MS_MAX = 60_000;
-/** Providers have asked for a day. Past that, failing is kinder than waiting. */
-const RETRY_AFTER_MS_MAX = 24 * 60 * 60 * 1000;
 
 export function decideWork(draft: Draft, work: Work): void {
   const { state } = draft;
@@ -58,22 +54,23 @@ export function decideWork(draft: Draft, work: Work): void {
       break;
     }
     case "startModelCall": {
+      const { model, prompt, memory = "", compaction } = work;
       const entries = deliverable(state);
       if (entries.length > 0) draft.add({ $case: "messagesDelivered", value: { entries } });
-      draft.add({
-        $case: "modelCallStarted",
-        value: { turn: nextTurnOf(state), model: work.model, prompt: work.prompt },
-      });
+      draft.add({ $case: "modelCallStarted", value: { turn: nextTurnOf(state), model, prompt, memory, compaction } });
       break;
     }
     case "finishModelCall": {
       assert(state.modelCall, `Run ${state.runId} has no model call in flight`);
+      const { model, compaction } = state.modelCall;
       const toolCalls = work.result.toolCalls.map((call, index) => ({ ...call, call: state.callCount + index + 1 }));
-      const retryTimeMs = work.retry ? retryTimeOf(draft, work.result.failure, work.retry) : 0;
+      const { retryTimeMs, remedy } = nextTryOf(state, draft.nowMs, work.result.failure, work.setback);
       const value = Object.assign({}, work.result, {
         turn: state.turns,
-        model: state.modelCall.model,
+        model,
         retryTimeMs,
+        remedy,
+        compaction,
         toolCalls,
       });
       draft.add({ $case: "modelCallFinished", value });
@@ -83,6 +80,9 @@ export function decideWork(draft: Draft, work: Work): void {
       }
       break;
     }
+    case "loseToolCall":
+      draft.add({ $case: "toolCallLost", value: { call: work.call, reason: clip(work.reason, 500) } });
+      break;
     case "routeCall":
       routeCall(draft, work);
       break;
@@ -100,24 +100,8 @@ export function decideWork(draft: Draft, work: Work): void {
 }
 
 /** Steers go with any model call. Follow-ups wait until the model has finished with everything else. */
-function deliverable({ messages, answered, turns }: RunState): number[] {
+export function deliverable({ messages, answered, turns }: RunState): number[] {
   const steers = messages.filter(({ queue }) => queue === "steer");
   const all = answered && (turns === 0 || steers.length === 0);
   return (all ? messages : steers).map(({ seq }) => seq);
-}
-
-function retryTimeOf(
-  { state, nowMs }: Draft,
-  failure: Failure | undefined,
-  { afterMs, jitter }: { afterMs: number; jitter: number },
-): number {
-  const { maxModelRetries, maxRateLimitRetries, retryBackoffSeconds } = state.admission.limits;
-  const spent = isRateLimit(failure) ? state.rateLimitRetries >= maxRateLimitRetries : state.retries >= maxModelRetries;
-  if (state.stop || spent || afterMs > RETRY_AFTER_MS_MAX) return 0;
-  const backoffMs = Math.min(
-    retryBackoffSeconds * 1000 * 2 ** Math.min(state.retries + state.rateLimitRetries, 64),
-    BACKOFF_MS_MAX,
-  );
-  // Jitter comes on top of Retry-After too, or every Run that was refused together would come back together.
-  return nowMs + Math.ceil(Math.max(afterMs, backoffMs / 2) + (jitter * backoffMs) / 2);
 }

@@ -3,11 +3,15 @@ import { faultsOfSchema } from "../json-schema.js";
 import { stringifyJson } from "../json.js";
 import { DELEGATION_DEPTH_MAX } from "../limits.js";
 import type { Effect } from "./approval.js";
+import { canonical } from "./canonical.js";
 import { checkApprovals, type Gating, type Use } from "./check-approvals.js";
+import { checkSkills, LOAD_SKILL } from "./check-skills.js";
 import { StepChecker, type Signature } from "./check-steps.js";
 import { TOOL_NAME_RULE } from "./fields.js";
 import { fieldsOf, isFields, itemsOf, type Fields } from "./loose.js";
 import { BUILTIN_TOOL_NAMES, TOOL_NAME } from "./names.js";
+import { narrow, type Permitted } from "./narrow.js";
+import { isNameFrom, outsideToolIn, type OutsideTool } from "./outside-tools.js";
 import type { Problems } from "./problems.js";
 import { shapeOfSchema } from "./schema-shape.js";
 import { TEXT, type Shape } from "./shape.js";
@@ -23,6 +27,8 @@ export interface ValidationContext {
   pricedModels?: readonly string[];
   /** The runtime's own, which apply to every Spec. */
   approvalSelectors?: readonly string[];
+  /** Which of `tools` the tenant may use; all unless set. */
+  permitted?: Permitted;
 }
 
 /** One Spec of the tree. */
@@ -30,9 +36,17 @@ interface Member extends Gating {
   spec: Fields;
   /** The tools that an agent lists by name. A workflow has no such list. */
   granted?: Set<unknown>;
+  outside: OutsideTool[];
 }
 
 const isToolName = (name: unknown): name is string => typeof name === "string" && TOOL_NAME.test(name);
+
+const isBuiltin = (name: string): boolean => BUILTIN_TOOL_NAMES.some((builtin) => builtin === name);
+
+function notAbove({ spec }: Member, name: string): string {
+  const parent = typeof spec.name === "string" ? `the agent ${quoted(spec.name)}` : "the agent";
+  return `${parent} above does not have "${name}", and a child's tools are at most its parent's`;
+}
 
 /** Checks what the schema cannot: how the parts of a Spec and its descendants bear on one another, and on the context. */
 export function checkTree(
@@ -56,13 +70,15 @@ class TreeChecker {
   readonly #patterns = patternAllowance();
   readonly #models: Set<string> | undefined;
   readonly #priced: Set<string> | undefined;
+  readonly #permitted: Permitted | undefined;
 
   constructor(
-    { tools, models, pricedModels }: ValidationContext,
+    { tools, models, pricedModels, permitted }: ValidationContext,
     private readonly problems: Problems,
   ) {
     this.#tools = tools && new Map(tools.map((tool) => (typeof tool === "string" ? [tool, {}] : [tool.name, tool])));
     for (const name of BUILTIN_TOOL_NAMES) this.#tools?.set(name, { ...this.#tools.get(name), effect: "read" });
+    this.#permitted = permitted;
     this.#models = models && new Set(models);
     this.#priced = pricedModels && new Set(pricedModels);
   }
@@ -74,13 +90,15 @@ class TreeChecker {
       this.problems.add(path, `children may be at most ${DELEGATION_DEPTH_MAX} levels deep`);
     const selectors = itemsOf(spec.approvalSelectors);
     const granted = isWorkflow ? undefined : new Set(itemsOf(spec.tools));
-    const member: Member = { spec, path, selectors, selected: new Set(selectors), callable: new Set(), granted };
+    const selected = new Set(selectors);
+    const member: Member = { spec, path, selectors, selected, callable: new Set(), granted, outside: [] };
     this.members.push(member);
     const line = [member, ...above];
     if (!isWorkflow) return this.#agent(spec, path, line);
+    this.#entries(spec, true, path, line);
     const input = this.#schema(spec.inputSchema, at(path, "inputSchema"));
     const steps = new StepChecker(this.problems, {
-      tool: (name, where) => this.#tool(name, where, line),
+      tool: (name, where) => this.#stepTool(name, where, line),
       child: (child, childIsWorkflow, where) => this.spec(child, childIsWorkflow, where, line),
     });
     return { input, output: steps.workflow(spec, input, path) };
@@ -88,31 +106,61 @@ class TreeChecker {
 
   #agent(spec: Fields, path: string, line: Member[]): Signature {
     this.#model(spec.model, at(path, "model"), line);
-    const names = new Set<unknown>();
-    for (const key of ["tools", "subagents"]) {
-      itemsOf(spec[key]).forEach((entry, index) => {
-        const here = at(path, key, index);
-        const name = isFields(entry) ? entry.name : entry;
-        if (isToolName(name) && names.has(name)) {
-          if (isFields(entry)) this.problems.add(at(here, "name"), `another tool or subagent is named "${name}"`);
-          else this.problems.add(here, "is already in the list");
-        }
-        names.add(name);
-        if (isFields(entry)) this.#callable(entry, key === "tools", here, line);
-        else if (key === "tools") this.#tool(entry, here, line);
-      });
-    }
+    itemsOf(fieldsOf(spec.model).fallbacks).forEach((model, index) =>
+      this.#model(model, at(path, "model", "fallbacks", index), line),
+    );
+    this.#entries(spec, false, path, line);
+    checkSkills(itemsOf(spec.skills), at(path, "skills"), this.problems);
     return {
       output: spec.outputSchema === undefined ? TEXT : this.#schema(spec.outputSchema, at(path, "outputSchema")),
     };
+  }
+
+  #entries(spec: Fields, isWorkflow: boolean, path: string, line: Member[]): void {
+    const names = new Set<unknown>();
+    for (const key of isWorkflow ? ["tools"] : ["tools", "subagents"]) {
+      itemsOf(spec[key]).forEach((entry, index) => {
+        const here = at(path, key, index);
+        const name = isFields(entry) ? entry.name : entry;
+        const where = isFields(entry) ? at(here, "name") : here;
+        if (isToolName(name) && names.has(name))
+          this.problems.add(
+            where,
+            isFields(entry) ? `another tool or subagent is named "${name}"` : "is already in the list",
+          );
+        else if (name === LOAD_SKILL && itemsOf(spec.skills).length > 0)
+          this.problems.add(where, "is the name of the tool that loads skills");
+        names.add(name);
+        const outside = key === "tools" ? outsideToolIn(entry) : undefined;
+        if (outside) this.#outside(outside, here, line);
+        else if (isWorkflow) return;
+        else if (!isFields(entry) && key === "tools") this.#tool(entry, here, line);
+        else if (isFields(entry) && (key !== "tools" || (entry.kind ?? "workflow") === "workflow"))
+          this.#callable(entry, key === "tools", here, line);
+      });
+    }
+  }
+
+  #outside(entry: OutsideTool, path: string, line: Member[]): void {
+    const { name } = entry;
+    if (isBuiltin(name)) this.problems.add(at(path, "name"), "is the name of a built-in tool");
+    line[0]?.outside.push(entry);
+    const text = canonical(entry);
+    const lacking = line.find(({ granted, outside }) => granted && !outside.some((it) => canonical(it) === text));
+    if (lacking) this.problems.add(path, notAbove(lacking, name));
+    for (const member of line) member.callable.add(name);
+  }
+
+  #stepTool(name: unknown, path: string, line: Member[]): Signature {
+    const entry = isToolName(name) ? line[0]?.outside.find((it) => isNameFrom(it, name)) : undefined;
+    return entry ? {} : this.#tool(name, path, line);
   }
 
   /** A child that the model sees as a tool. */
   #callable(child: Fields, isWorkflow: boolean, path: string, line: Member[]): void {
     const { name, description = "", inputSchema } = child;
     if (!isToolName(name)) this.problems.add(at(path, "name"), `${TOOL_NAME_RULE}, as the model calls it by name`);
-    else if (BUILTIN_TOOL_NAMES.some((builtin) => builtin === name))
-      this.problems.add(at(path, "name"), "is the name of a built-in tool");
+    else if (isBuiltin(name)) this.problems.add(at(path, "name"), "is the name of a built-in tool");
     else for (const member of line) member.callable.add(name);
     if (typeof description === "string" && description.trim() === "")
       this.problems.add(at(path, "description"), "is required, as the model chooses what to call by it");
@@ -125,16 +173,18 @@ class TreeChecker {
     if (!isToolName(name)) return {};
     for (const member of line) member.callable.add(name);
     const lacking = line.find(({ granted }) => granted?.has(name) === false);
-    if (lacking) {
-      const parent = typeof lacking.spec.name === "string" ? `the agent ${quoted(lacking.spec.name)}` : "the agent";
-      this.problems.add(path, `${parent} above does not have "${name}", and a child's tools are at most its parent's`);
+    const tool = narrow(name, {
+      offered: this.#tools ? this.#tools.get(name) : {},
+      permitted: isBuiltin(name) ? undefined : this.#permitted,
+      granted: !lacking,
+    });
+    if (lacking) this.problems.add(path, notAbove(lacking, name));
+    if (tool === "not permitted") this.problems.add(path, `this tenant is not permitted the tool "${name}"`);
+    else if (tool === "not offered") {
+      const known = [...(this.#tools?.keys() ?? [])].filter((it) => this.#permitted?.(it) !== false);
+      this.problems.add(path, `there is no tool "${name}"${suggestion(name, new Set(known), "tools")}`);
     }
-    if (!this.#tools) return {};
-    const tool = this.#tools.get(name);
-    if (!tool) {
-      this.problems.add(path, `there is no tool "${name}"${suggestion(name, this.#tools, "tools")}`);
-      return {};
-    }
+    if (typeof tool === "string" || !this.#tools) return {};
     this.uses.push({ name, path, effect: tool.effect, line });
     if (!this.#inputs.has(name)) this.#inputs.set(name, shapeOfSchema(tool.inputSchema));
     return { input: this.#inputs.get(name) };

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { DEFAULT_LIMITS } from "../limits.js";
+import { CONTENT_BYTES_MAX, type DEFAULT_LIMITS } from "../limits.js";
 import type { ModelSettings } from "../model.js";
 import { EFFECT_SELECTORS } from "./approval.js";
 import { bounded } from "./bounded.js";
@@ -49,11 +49,33 @@ const settings = z
   } satisfies Record<keyof ModelSettings, z.ZodType>)
   .partial();
 
-export const model = z
-  .union([name, z.strictObject({ name, settings: settings.optional() })], {
+const modelOr = <Long extends z.ZodType>(long: Long) =>
+  z.union([name, long], {
     error: ({ input }) => (input === undefined ? "is required" : "must be a model's name, or { name, settings }"),
-  })
-  .describe("The model's name, alone or with settings.");
+  });
+const namedModel = z.strictObject({ name, settings: settings.optional() });
+const FALLBACKS_MAX = 8;
+
+export const model = modelOr(
+  namedModel.extend({
+    fallbacks: listOf(modelOr(namedModel)).max(FALLBACKS_MAX, `must be at most ${FALLBACKS_MAX} models`).optional(),
+  }),
+).describe("The model's name, alone or with settings and the models to fall back on.");
+
+export const prose = z.string().regex(/\S/, "must not be blank");
+
+export const skills = listOf(z.strictObject({ name: toolName, description: prose, body: prose })).describe(
+  "Instructions that the model loads when it needs them.",
+);
+
+export const contextTokens = integer(256, 1_000_000_000);
+
+export const compaction = z
+  .union(
+    [z.boolean(), z.strictObject({ contextTokens, instructions: z.string() }).partial()],
+    "must be true, false or { contextTokens, instructions }",
+  )
+  .describe("How older messages are summarised when the model's window fills.");
 
 const COST_RULE = "must be US dollars above 0 and below a billion, such as 2.5, with at most 12 decimals";
 
@@ -77,6 +99,7 @@ export const limits = z
     maxQueueSeconds: number(0.001, WAIT_SECONDS_MAX),
     maxWaitSeconds: number(0.001, WAIT_SECONDS_MAX),
     maxHistoryRecords: integer(0, 1_000_000),
+    maxShownBytes: integer(1024, CONTENT_BYTES_MAX),
     maxModelRetries: integer(0, 100),
     maxRateLimitRetries: integer(0, 1000),
     retryBackoffSeconds: number(0, DAY_SECONDS),

@@ -1,5 +1,5 @@
 import type { AgentSpec, InnerWorkflowSpec, StepSpec, WorkflowSpec } from "./schema.js";
-import type { Agent, Spec, Step, Workflow } from "./types.js";
+import type { Agent, Model, Spec, Step, Workflow } from "./types.js";
 
 /** Gives a Spec, and each one within it, its one spelling. Values and JSON Schemas stay as they are. */
 export const normalise = (spec: AgentSpec | WorkflowSpec): Spec =>
@@ -20,15 +20,28 @@ function dollarsOf(cost: number | string): string {
   return cost.replace(/^0+(?=\d)/, "").replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
 }
 
+function modelOf(given: string | Model): Model {
+  const { name, settings } = typeof given === "string" ? { name: given, settings: undefined } : given;
+  return withoutEmpty({ name, settings: withoutEmpty({ ...settings }) });
+}
+
+/** Compaction is on unless turned off, so `true` says nothing. */
+const compactionOf = ({ compaction }: AgentSpec): Agent["compaction"] =>
+  typeof compaction === "object" ? withoutEmpty(compaction) : compaction && undefined;
+
 function agentOf(spec: AgentSpec): Agent {
-  const model = typeof spec.model === "string" ? { name: spec.model } : spec.model;
+  const fallbacks = typeof spec.model === "string" ? undefined : spec.model.fallbacks?.map(modelOf);
   return withoutUnset({
     ...namedOf(spec),
     ...withoutEmpty({
       instructions: spec.instructions,
-      model: withoutEmpty({ name: model.name, settings: withoutEmpty({ ...model.settings }) }),
+      model: withoutEmpty({ ...modelOf(spec.model), fallbacks }),
       // Their order is kept, because the model sees it.
-      tools: spec.tools?.map((tool) => (typeof tool === "string" ? tool : workflowOf(tool))),
+      tools: spec.tools?.map((tool) =>
+        typeof tool === "string" ? tool : tool.kind === "workflow" ? workflowOf(tool) : withoutUnset(tool),
+      ),
+      skills: spec.skills,
+      compaction: compactionOf(spec),
       subagents: spec.subagents?.map(agentOf),
     }),
     outputSchema: spec.outputSchema,
@@ -37,7 +50,8 @@ function agentOf(spec: AgentSpec): Agent {
 
 function workflowOf(spec: InnerWorkflowSpec): Workflow {
   const { inputSchema, steps, output } = spec;
-  return withoutUnset({ kind: "workflow", ...namedOf(spec), inputSchema, steps: stepsOf(steps), output });
+  const tools = withoutEmpty({ tools: spec.tools?.map(withoutUnset) });
+  return withoutUnset({ kind: "workflow", ...namedOf(spec), ...tools, inputSchema, steps: stepsOf(steps), output });
 }
 
 const stepsOf = (steps: StepSpec[]): Step[] => steps.map((step) => withoutUnset(stepOf(step)));

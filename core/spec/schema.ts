@@ -4,6 +4,7 @@ import { bounded } from "./bounded.js";
 import {
   DAY_SECONDS,
   WAIT_SECONDS_MAX,
+  compaction,
   integer,
   limits,
   listOf,
@@ -11,10 +12,12 @@ import {
   name,
   number,
   selector,
+  skills,
   toolName,
 } from "./fields.js";
 import { isFields } from "./loose.js";
-import type { Condition, JsonSchema, Step, Value } from "./types.js";
+import { OUTSIDE_TOOLS, outsideTool, type OutsideToolSpec } from "./outside-tools.js";
+import type { Condition, JsonSchema, Skill, Step, Value } from "./types.js";
 
 interface NamedSpec {
   name: string;
@@ -28,7 +31,9 @@ export interface AgentSpec extends NamedSpec {
   kind?: "agent";
   instructions?: string;
   model: z.input<typeof model>;
-  tools?: (string | WorkflowSpec)[];
+  tools?: (string | OutsideToolSpec | WorkflowSpec)[];
+  skills?: Skill[];
+  compaction?: z.input<typeof compaction>;
   subagents?: AgentSpec[];
   outputSchema?: JsonSchema;
 }
@@ -37,6 +42,7 @@ export interface AgentSpec extends NamedSpec {
 export interface WorkflowSpec extends NamedSpec {
   kind: "workflow";
   inputSchema?: JsonSchema;
+  tools?: OutsideToolSpec[];
   steps: StepSpec[];
   output?: Value;
 }
@@ -173,13 +179,22 @@ const workflowFields = z.strictObject({
   name,
   description: z.string().optional().describe("What the workflow is for."),
   inputSchema: jsonSchema.optional().describe("The JSON Schema that the input must fit."),
+  tools: listOf(outsideTool).optional().describe("HTTP, MCP and A2A tools that its Steps can name."),
   steps,
   output: value.optional(),
   approvalSelectors: selectors,
   limits: limits.optional(),
 });
 
-export const workflowSchema: z.ZodType<WorkflowSpec> = workflowFields.meta({ id: "RunnelWorkflow" });
+const namedWorkflow = workflowFields.meta({ id: "RunnelWorkflow" });
+export const workflowSchema: z.ZodType<WorkflowSpec> = namedWorkflow;
+
+const toolEntry = z.discriminatedUnion("kind", [namedWorkflow, ...OUTSIDE_TOOLS], {
+  error: ({ input }) =>
+    isFields(input)
+      ? `${input.kind === undefined ? "is required, and " : ""}must be workflow, http, mcp or a2a`
+      : undefined,
+});
 
 export const agentSchema: z.ZodType<AgentSpec> = z
   .strictObject({
@@ -188,10 +203,12 @@ export const agentSchema: z.ZodType<AgentSpec> = z
     description: z.string().optional().describe("What the agent is for."),
     instructions: z.string().optional().describe("The system prompt."),
     model,
-    tools: listOf(z.union([toolName, workflowSchema], "must be a tool's name or a workflow"))
+    tools: listOf(z.union([toolName, toolEntry], "must be a tool's name, a workflow, or an http, mcp or a2a tool"))
       .meta({ uniqueItems: true })
       .optional()
-      .describe("What the model may call: tools by name, and workflows."),
+      .describe("What the model may call: tools by name, HTTP, MCP and A2A tools, and workflows."),
+    skills: skills.optional(),
+    compaction: compaction.optional(),
     subagents: listOf(z.lazy(() => agentSchema))
       .optional()
       .describe("Agents that the model may hand a task to."),

@@ -1,5 +1,6 @@
 import { BUILTIN_TOOL_NAMES } from "./names.js";
-import type { Spec, Step } from "./types.js";
+import { isNameFrom, type OutsideTool } from "./outside-tools.js";
+import type { Agent, Model, Spec, Step } from "./types.js";
 
 /** The lists of Steps that a Step holds. */
 export function bodiesOf(step: Step): Step[][] {
@@ -23,10 +24,18 @@ export function childSpecOf(step: Step): Spec | undefined {
   return step.kind === "agent" ? step.agent : step.kind === "workflow" ? step.workflow : undefined;
 }
 
+export const modelsOf = ({ model }: Agent): Model[] => [model, ...(model.fallbacks ?? [])];
+
+export const workflowToolsOf = ({ tools = [] }: Agent) =>
+  tools.filter((tool) => typeof tool !== "string" && tool.kind === "workflow");
+
+export const outsideToolsOf = ({ tools = [] }: Spec): OutsideTool[] =>
+  tools.flatMap((tool) => (typeof tool === "string" || tool.kind === "workflow" ? [] : tool));
+
 /** The Specs that a Run of this one can start as children. */
 export function childSpecsOf(spec: Spec): Spec[] {
   if (spec.kind === "workflow") return stepsIn(spec.steps).flatMap((step) => childSpecOf(step) ?? []);
-  return [...(spec.tools ?? []).filter((tool) => typeof tool !== "string"), ...(spec.subagents ?? [])];
+  return [...workflowToolsOf(spec), ...(spec.subagents ?? [])];
 }
 
 /** The Spec and all its descendants. */
@@ -40,5 +49,8 @@ export function servedToolsOf(spec: Spec): string[] {
     spec.kind === "workflow"
       ? stepsIn(spec.steps).flatMap((step) => (step.kind === "tool" ? step.tool : []))
       : (spec.tools ?? []).filter((tool) => typeof tool === "string");
-  return [...new Set(names)].filter((name) => !BUILTIN.includes(name));
+  const outside = outsideToolsOf(spec);
+  return [...new Set(names)].filter(
+    (name) => !BUILTIN.includes(name) && !outside.some((entry) => isNameFrom(entry, name)),
+  );
 }

@@ -1,5 +1,6 @@
 import type { DEFAULT_LIMITS } from "../limits.js";
 import type { ModelSettings } from "../model.js";
+import type { OutsideTool } from "./outside-tools.js";
 
 /** A Spec in its one spelling: the long form of `model`, sorted selectors, and no field that is unset or empty. */
 export type Spec = Agent | Workflow;
@@ -12,11 +13,24 @@ interface Named {
   limits?: Partial<typeof DEFAULT_LIMITS> & { maxCost?: string };
 }
 
+export interface Model {
+  name: string;
+  settings?: ModelSettings;
+}
+
+export interface Skill {
+  name: string;
+  description: string;
+  body: string;
+}
+
 export interface Agent extends Named {
   kind?: undefined;
   instructions?: string;
-  model: { name: string; settings?: ModelSettings };
-  tools?: (string | Workflow)[];
+  model: Model & { fallbacks?: Model[] };
+  tools?: (string | OutsideTool | Workflow)[];
+  skills?: Skill[];
+  compaction?: false | { contextTokens?: number; instructions?: string };
   subagents?: Agent[];
   outputSchema?: JsonSchema;
 }
@@ -24,6 +38,8 @@ export interface Agent extends Named {
 export interface Workflow extends Named {
   kind: "workflow";
   inputSchema?: JsonSchema;
+  /** What its Steps can name besides the tools that are served. */
+  tools?: OutsideTool[];
   steps: Step[];
   /** The last Step's output unless set. */
   output?: Value;

@@ -22,7 +22,7 @@ const paths = (fields, context) => problems(fields, context).map(({ path }) => p
 test("problems of structure and of context come together", () => {
   const fields = { extra: 1, tools: [7, "lookup"], approvalSelectors: ["refund"] };
   expect(problems(fields, { tools: ["find"], models: ["small", "large"] })).toEqual([
-    { path: "tools[0]", message: "must be a tool's name or a workflow" },
+    { path: "tools[0]", message: "must be a tool's name, a workflow, or an http, mcp or a2a tool" },
     { path: "extra", message: "is not a known key" },
     { path: "model", message: 'there is no model "fake" (models: small, large)' },
     { path: "tools[1]", message: 'there is no tool "lookup" (tools: find, ask_question, wait_for_event, sleep)' },

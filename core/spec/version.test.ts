@@ -85,7 +85,7 @@ test("every problem is listed at its own path", () => {
     "model.settings.topP: must be a number from 0 to 1",
     "model.settings.seed: must be a whole number from -9007199254740991 to 9007199254740991",
     "model.settings.temp: is not a known key",
-    "tools[1]: must be a tool's name or a workflow",
+    "tools[1]: must be a tool's name, a workflow, or an http, mcp or a2a tool",
     "tools[3]: must be a letter followed by up to 63 letters, digits, _ or -",
     "approvalSelectors[0]: must be @destructive, @write, @all or a tool's name",
     "limits.maxTurns: must be a whole number from 1 to 1000000",

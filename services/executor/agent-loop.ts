@@ -5,41 +5,53 @@ import type { ModelRequest } from "../../core/model.js";
 import { systemPromptOf } from "../../core/output.js";
 import type { Draft } from "../../core/run/draft.js";
 import { decideWork } from "../../core/run/work.js";
-import type { Agent } from "../../core/spec/types.js";
-import type { Prompt, ToolDefinition } from "../../gen/runnel/v1/record.js";
+import { modelsOf } from "../../core/spec/tree.js";
+import type { Agent, Model } from "../../core/spec/types.js";
+import type { Prompt } from "../../gen/runnel/v1/record.js";
 import type { History } from "./history.js";
 import type { Permit } from "./permit.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
+import type { Toolbox } from "./toolbox.js";
 
 export interface AgentLoopOptions {
   runtime: Runtime;
   run: RunCopy;
   spec: Agent;
   history: History;
-  tools: ToolDefinition[];
+  toolbox: Toolbox;
   permit: Permit;
 }
 
 /** The model's side of an agent's Attempt: what it is sent, when it may be called, and whether its answer fits. */
 export class AgentLoop {
-  readonly #prompt: Prompt;
+  /** The prompt, and the tools that it was made for. */
+  #made: { prompt: Prompt; tools: Toolbox["tools"] } | undefined;
 
-  constructor(private readonly options: AgentLoopOptions) {
-    const { run, spec, history, tools } = options;
+  constructor(private readonly options: AgentLoopOptions) {}
+
+  get #prompt(): Prompt {
+    const { run, spec, history, toolbox } = this.options;
+    if (this.#made?.tools === toolbox.tools) return this.#made.prompt;
     const prompt = {
-      system: systemPromptOf(spec),
-      tools,
+      system: systemPromptOf(spec, toolbox.notes),
+      tools: [...toolbox.tools.values()].map(({ definition }) => definition),
       historyRuns: history.historyRuns,
       historyCut: history.historyCut,
     };
-    this.#prompt = frozen(run.prompt && isDeepStrictEqual(run.prompt, prompt) ? run.prompt : prompt);
+    const stored = run.prompt && isDeepStrictEqual(run.prompt, prompt) ? run.prompt : prompt;
+    return (this.#made = { prompt: frozen(stored), tools: toolbox.tools }).prompt;
+  }
+
+  #modelAt(index: number): Model {
+    const { spec } = this.options;
+    return (index > 0 && modelsOf(spec)[index]) || spec.model;
   }
 
   /** Gives false while the scheduler has not answered. */
   planModelCall(draft: Draft): boolean {
-    const { runtime, run, spec, permit } = this.options;
-    const model = spec.model.name;
+    const { runtime, run, permit } = this.options;
+    const model = this.#modelAt(draft.state.modelIndex).name;
     if (draft.state.admission.budgeted && !runtime.prices.has(model)) {
       decideWork(draft, {
         kind: "fail",
@@ -69,13 +81,14 @@ export class AgentLoop {
   }
 
   request(): ModelRequest {
-    const { run, spec, history } = this.options;
+    const { run, history } = this.options;
+    const { name, settings = {} } = this.#modelAt(run.state.modelIndex);
     for (const entry of run.transcript.entries.slice(history.ownEntries)) history.conversation.add(entry);
     history.ownEntries = run.transcript.entries.length;
     const { system, tools } = this.#prompt;
     return {
-      model: spec.model.name,
-      settings: frozen(spec.model.settings ?? {}),
+      model: name,
+      settings: frozen(settings),
       system,
       tools,
       messages: history.conversation.messages.slice(),

@@ -84,7 +84,7 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
   return new Promise((resolve) => {
     let open = true;
     let firstTokenMs: number | undefined;
-    const end = ({ result, retry }: Omit<Finish, "kind">): void => {
+    const end = ({ result, setback }: Omit<Finish, "kind">): void => {
       if (!open) return;
       open = false;
       clearTimeout(idle);
@@ -92,7 +92,7 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
       resolve({
         kind: "finishModelCall",
         result: { ...result, cost, firstTokenMs, durationMs: flight.elapsedMs },
-        retry,
+        setback,
       });
     };
     const giveUp = (error: Error): void => {
@@ -162,7 +162,9 @@ function resultOf(given: unknown, { live, effectOf }: ModelCallOptions): ModelRe
 
 function failureOf(error: unknown): Omit<Finish, "kind"> {
   const message = clip(messageOf(error), 1000);
-  if (!(error instanceof ModelError)) return { result: { ...NOTHING, failure: { code: "ModelFailed", message } } };
+  const setback = { retryable: false, afterMs: 0, jitter: Math.random(), compactable: false };
+  if (!(error instanceof ModelError))
+    return { result: { ...NOTHING, failure: { code: "ModelFailed", message } }, setback };
   const afterMs = Number.isFinite(error.retryAfterMs) ? Number(error.retryAfterMs) : 0;
   return {
     result: {
@@ -170,6 +172,6 @@ function failureOf(error: unknown): Omit<Finish, "kind"> {
       usage: usageSchema.safeParse(error.usage).data,
       failure: { code: FAILURE_CODES[error.kind], message },
     },
-    retry: error.retryable ? { afterMs, jitter: Math.random() } : undefined,
+    setback: { ...setback, retryable: error.retryable, afterMs },
   };
 }

@@ -3,6 +3,7 @@ import { valueOf } from "../../core/content.js";
 import { RUN_BYTES_MAX, RUN_TOO_LARGE } from "../../core/limits.js";
 import type { ModelRequest } from "../../core/model.js";
 import type { Draft } from "../../core/run/draft.js";
+import { nextTurnOf } from "../../core/run/evolve-turns.js";
 import { endingOf, owed, type Effect } from "../../core/run/owed.js";
 import { decideWork } from "../../core/run/work.js";
 import { copyOfScope } from "../../core/scope.js";
@@ -17,6 +18,7 @@ import { consult, type Ruled } from "./policy.js";
 import { Router, type Routed } from "./router.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
+import { Toolbox } from "./toolbox.js";
 
 export interface PlannerOptions {
   runtime: Runtime;
@@ -31,6 +33,7 @@ export interface PlannerOptions {
 /** Turns what a Run is owed into the Records that start it, with what only an executor knows: tools and policy. */
 export class Planner {
   readonly #options: PlannerOptions;
+  readonly #toolbox: Toolbox;
   readonly #router: Router;
   readonly #loop: AgentLoop | undefined;
   /** A draft that is not stored may have given a call's number to another, so the call itself is kept to compare. */
@@ -39,15 +42,15 @@ export class Planner {
   #advance: Advance | undefined;
 
   constructor(options: PlannerOptions) {
-    const { runtime, run, spec } = options;
+    const { runtime, run, spec, onReady } = options;
     this.#options = options;
-    this.#router = new Router(runtime, spec, run.state.admission.approvalSelectors);
-    const tools = [...this.#router.tools.values()].map(({ definition }) => definition);
-    this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ tools, ...options, spec });
+    const toolbox = (this.#toolbox = new Toolbox(runtime, spec, run, onReady));
+    this.#router = new Router(runtime, toolbox);
+    this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ toolbox, ...options, spec });
   }
 
   /** An unknown tool runs nothing, so it need not wait for any other. */
-  readonly effectOf = (name: string): record.Effect => this.#router.tools.get(name)?.effect ?? "read";
+  readonly effectOf = (name: string): record.Effect => this.#toolbox.tools.get(name)?.effect ?? "read";
 
   /** Adds all that can start now. Gives false if more may follow, once a policy has answered or in the next Commit. */
   plan(draft: Draft): boolean {
@@ -92,12 +95,19 @@ export class Planner {
           kind: "fail",
           failure: { code: "PolicyDenied", message: `The policy denied this Run. ${ruling.reason}`.trim() },
         });
-      } else if (spec.kind === "workflow") {
+      } else if (!this.#hasTools(draft, spec.kind === "workflow" ? 0 : nextTurnOf(draft.state))) return false;
+      else if (spec.kind === "workflow") {
         if (this.#advance?.draft !== draft) this.#advance = new Advance(draft, spec, run.stepResults, this.effectOf);
         return this.#advance.run();
       } else return this.#loop?.planModelCall(draft) ?? true;
     }
     return true;
+  }
+
+  #hasTools(draft: Draft, turn: number): boolean {
+    const state = this.#toolbox.resolve(turn);
+    if (typeof state === "object") decideWork(draft, { kind: "fail", failure: state });
+    return state === "ready";
   }
 
   #checkRun({ state }: Draft): Ruled | "pending" {
@@ -118,6 +128,7 @@ export class Planner {
 
   #planCall(draft: Draft, number: number): boolean {
     if (endingOf(draft.state)) return true;
+    if (!this.#hasTools(draft, draft.state.turns)) return false;
     const { transcript } = this.#options.run;
     const call = transcript.openCall(number) ?? draft.records.flatMap(callsIn).find((asked) => asked.call === number);
     assert(call, `call ${number} was never asked for`);

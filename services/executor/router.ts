@@ -6,13 +6,12 @@ import type { RunState } from "../../core/run/state.js";
 import type { Action, Route } from "../../core/run/tool-path.js";
 import { copyOfScope } from "../../core/scope.js";
 import { needsApproval } from "../../core/spec/approval.js";
-import { servedToolsOf } from "../../core/spec/tree.js";
-import type { Spec } from "../../core/spec/types.js";
 import type { ToolCall } from "../../gen/runnel/v1/record.js";
 import { consult, type Ruled } from "./policy.js";
 import type { Runtime } from "./runtime.js";
-import { WAIT_TOOLS, type WaitTool } from "./tools/builtin.js";
-import { childToolsOf } from "./tools/children.js";
+import { then, type Soon } from "./soon.js";
+import type { Toolbox } from "./toolbox.js";
+import type { WaitTool } from "./tools/builtin.js";
 import type { Tool } from "./tools/tool.js";
 
 export interface Routed {
@@ -21,42 +20,24 @@ export interface Routed {
   run?: { tool: Tool; input: unknown };
 }
 
-type Soon<Value> = Value | Promise<Value>;
-
-const then = <A, B>(value: Soon<A>, next: (value: A) => Soon<B>): Soon<B> =>
-  value instanceof Promise ? value.then(next) : next(value);
-
 const rejected = (message: string): Routed => ({
   route: { kind: "refused", outcome: "rejected", message: clip(message, 4000) },
 });
 
 /** The executor's half of the tool path: narrow, check the arguments, ask the policy. The core does the rest. */
 export class Router {
-  /** The only tools that this Run is shown or may call: those that its Spec grants and this executor offers. */
-  readonly tools = new Map<string, Tool | WaitTool>();
-  readonly #selectors: readonly string[];
-
   constructor(
     private readonly runtime: Runtime,
-    spec: Spec,
-    inherited: readonly string[],
-  ) {
-    const granted = spec.kind === "workflow" ? [...WAIT_TOOLS.keys(), ...servedToolsOf(spec)] : (spec.tools ?? []);
-    for (const name of granted) {
-      const tool = typeof name === "string" && (WAIT_TOOLS.get(name) ?? runtime.registry.get(name));
-      if (tool) this.tools.set(tool.name, tool);
-    }
-    const selectors = [...new Set([...inherited, ...(spec.approvalSelectors ?? [])])];
-    for (const tool of childToolsOf(spec, runtime.registry, selectors)) this.tools.set(tool.name, tool);
-    this.#selectors = [...runtime.approvalSelectors, ...selectors];
-  }
+    private readonly toolbox: Toolbox,
+  ) {}
 
   /** Never fails: whatever is wrong with a call is a result for the model. */
   route(state: RunState, call: ToolCall): Soon<Routed> {
-    const tool = this.tools.get(call.name);
+    const { tools } = this.toolbox;
+    const tool = tools.get(call.name);
     if (!tool)
       return rejected(
-        `There is no tool named ${JSON.stringify(call.name)}. Your tools: ${[...this.tools.keys()].join(", ") || "none"}.`,
+        `There is no tool named ${JSON.stringify(call.name)}. Your tools: ${[...tools.keys()].join(", ") || "none"}.`,
       );
     let value: unknown;
     try {
@@ -94,10 +75,11 @@ export class Router {
       }
       // A child's own calls are gated one by one, so starting it is gated only by its name. A Step that waits is no tool.
       const waitStep = state.admission.workflow && action.kind !== "run";
+      const { selectors } = this.toolbox;
       const selected =
         action.kind === "child"
-          ? this.#selectors.includes(action.version.spec.name)
-          : !waitStep && needsApproval(tool, this.#selectors);
+          ? selectors.includes(action.version.spec.name)
+          : !waitStep && (needsApproval(tool, selectors) || selectors.includes(tool.group ?? ""));
       const gated = verdict === "ask" || selected;
       const approval = !gated ? "none" : verdict === "approve" ? "policy" : "person";
       const route: Route = { kind: "accepted", approval, toolDigest: tool.digest, action };

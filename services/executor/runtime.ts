@@ -1,12 +1,13 @@
 import type { Price } from "../../core/cost.js";
 import type { ModelClient } from "../../core/model.js";
-import type { ModelLimits } from "../../gen/runnel/internal/v1/scheduler.js";
+import type { ModelLimits, Offer } from "../../gen/runnel/internal/v1/scheduler.js";
 import type { Egress } from "../../platform/egress/egress.js";
 import type { Logger } from "../../platform/logger.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Secrets } from "../../platform/secrets/secrets.js";
 import type { Policy } from "./policy.js";
 import type { ToolRegistry } from "./tools/registry.js";
+import type { Tool } from "./tools/tool.js";
 
 /** What an executor works with. */
 export interface Runtime {
@@ -14,6 +15,9 @@ export interface Runtime {
   logger: Logger;
   models: readonly ModelClient[];
   registry: ToolRegistry;
+  /** What the executor serves itself, where no code tool has the name. */
+  ownTools: ReadonlyMap<string, Tool>;
+  tenantTools: Offer["tenantTools"];
   prices: ReadonlyMap<string, Price>;
   modelLimits: Record<string, ModelLimits>;
   policy: Policy | undefined;

@@ -119,11 +119,14 @@ export class Executor implements Host {
 
   #offer(): Offer {
     const { models, registry, approvalSelectors, prices, modelLimits } = this.runtime;
+    const { ownTools, tenantTools } = this.runtime;
+    const tools = [...registry.tools, ...[...ownTools.values()].filter(({ name }) => !registry.get(name))];
     return {
+      tenantTools,
       capacity: this.#capacity,
       models: models.flatMap((client) => client.models ?? []),
       anyModel: models.some((client) => !client.models),
-      tools: registry.tools.map(({ name, declaredEffect, definition }) => ({
+      tools: tools.map(({ name, declaredEffect, definition }) => ({
         name,
         effect: declaredEffect,
         inputSchemaJson: definition.inputSchemaJson,

@@ -1,11 +1,12 @@
 import { messageOf } from "../../core/check.js";
 import { clip, contentOf, oversize, textContent } from "../../core/content.js";
 import { callId } from "../../core/ids.js";
+import { malformedParts } from "../../core/parts.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Work } from "../../core/run/work.js";
 import type { Content, ToolCall } from "../../gen/runnel/v1/record.js";
 import { CallContext, type Flight } from "./flight.js";
-import type { Tool } from "./tools/tool.js";
+import { CallLost, type Tool } from "./tools/tool.js";
 
 const ERROR_LENGTH_MAX = 8000;
 
@@ -32,12 +33,13 @@ export async function callTool(
     const { admission } = state;
     value = await (admission.workflow ? unlessIgnored(running, flight, admission.limits.stopGraceSeconds) : running);
   } catch (error) {
+    if (error instanceof CallLost && !flight.aborted) return { kind: "loseToolCall", call, reason: error.message };
     return flight.aborted ? ended("cancelled", textContent("")) : failed(`The tool failed: ${messageOf(error)}`);
   }
   try {
     const result = contentOf(value);
-    const tooLarge = oversize("The result", result.text, result.json);
-    if (tooLarge) throw tooLarge;
+    const fault = oversize("The result", result.text, result.json) ?? malformedParts("The result", result);
+    if (fault) throw fault;
     return ended("ok", result);
   } catch (error) {
     return failed(`The tool ran, but its result cannot be kept: ${messageOf(error)}`);

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { check } from "../../core/check.js";
 import { SpecValidationError, Unavailable } from "../../core/errors.js";
 import type { Effect } from "../../core/spec/approval.js";
+import { permittedTo } from "../../core/spec/narrow.js";
 import { specsIn } from "../../core/spec/tree.js";
 import type { JsonSchema, Spec } from "../../core/spec/types.js";
 import { validateSpec, type ValidationContext } from "../../core/spec/validate.js";
@@ -45,12 +46,15 @@ function givenContext({ tools, models, pricedModels, approvalSelectors }: proto.
 /** Where executors disagree about a tool, as in a rolling upgrade, the check assumes the riskier. */
 const RISK = ["read", "write", "destructive", undefined];
 
-function servedContext(offers: Offer[]): ValidationContext {
+/** A Spec that is published for all tenants is narrowed for each when it runs. */
+function servedContext(offers: Offer[], tenant: string): ValidationContext {
+  const permits = offers.map(({ tenantTools }) => (tenant ? permittedTo(tenant, tenantTools) : undefined));
   const tools = offers.flatMap((offer) => offer.tools).map(toolOf);
   tools.sort((a, b) => RISK.indexOf(a.effect) - RISK.indexOf(b.effect));
   return {
     tools: [...new Map(tools.map((tool) => [tool.name, tool])).values()],
     models: offers.some(({ anyModel }) => anyModel) ? undefined : [...new Set(offers.flatMap(({ models }) => models))],
+    permitted: (name) => permits.some((permitted) => permitted?.(name) !== false),
     pricedModels: offers.flatMap(({ pricedModels }) => pricedModels),
     approvalSelectors: offers.flatMap(({ approvalSelectors }) => approvalSelectors),
   };
@@ -66,7 +70,8 @@ export function publishCalls({ log, scheduler, access }: Parts): Pick<GatewaySer
     if (request.context)
       return { spec: validateSpec(request.spec, givenContext(request.context)), tenant: caller.tenant };
     const { offers } = await scheduler.catalog({});
-    if (offers.length > 0) return { spec: validateSpec(request.spec, servedContext(offers)), tenant: caller.tenant };
+    if (offers.length > 0)
+      return { spec: validateSpec(request.spec, servedContext(offers, caller.tenant)), tenant: caller.tenant };
     parseSpec(request.spec);
     throw new Unavailable(
       "No executor is attached, so the Spec's tools and model cannot be checked. Start one, or pass a `context`.",

@@ -3,6 +3,7 @@ import { check, messageOf } from "../../core/check.js";
 import { oversize, textContent } from "../../core/content.js";
 import { InvalidArgument } from "../../core/errors.js";
 import { RUN_ID, VERSION_HASH } from "../../core/ids.js";
+import { malformedParts } from "../../core/parts.js";
 import { runNotFound } from "../../core/run/decide.js";
 import type { Content } from "../../gen/runnel/v1/record.js";
 
@@ -61,5 +62,7 @@ export function checkedContent(what: string, content: Content | undefined): Cont
   } catch (error) {
     throw new InvalidArgument(`${what} is not valid JSON: ${messageOf(error)}`);
   }
+  const malformed = malformedParts(what, { text, json });
+  if (malformed) throw malformed;
   return { text, json };
 }

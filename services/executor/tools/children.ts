@@ -2,13 +2,19 @@ import { z } from "zod";
 import { inputMisfitOf } from "../../../core/admission.js";
 import { contentOf } from "../../../core/content.js";
 import type { Effect } from "../../../core/spec/approval.js";
-import { childSpecOf, servedToolsOf, specsIn, stepsIn } from "../../../core/spec/tree.js";
+import {
+  childSpecOf,
+  outsideToolsOf,
+  servedToolsOf,
+  specsIn,
+  stepsIn,
+  workflowToolsOf,
+} from "../../../core/spec/tree.js";
 import type { Spec } from "../../../core/spec/types.js";
 import { versionOf } from "../../../core/spec/version.js";
 import { childCallName } from "../../../core/workflow/step-calls.js";
 import type { WaitTool } from "./builtin.js";
-import type { ToolRegistry } from "./registry.js";
-import { offered } from "./tool.js";
+import { offered, type Offered } from "./tool.js";
 
 const TASK = z.object({
   task: z.string().min(1).describe("All that it needs to know, as it sees nothing of this conversation."),
@@ -25,13 +31,18 @@ function hashOf(spec: Spec): string {
 }
 
 /** The children that a Run of this Spec can start, each as a tool whose call is a Wait. */
-export function childToolsOf(parent: Spec, registry: ToolRegistry, approvalSelectors: string[]): WaitTool[] {
+export function childToolsOf(
+  parent: Spec,
+  toolNamed: (name: string) => Offered | undefined,
+  approvalSelectors: string[],
+): WaitTool[] {
   function childTool(name: string, spec: Spec, asTask: boolean): WaitTool {
     const version = { spec, hash: hashOf(spec) };
     // It keeps its place in a Turn like any write, unless nothing in it can write.
-    const reads = specsIn(spec)
-      .flatMap(servedToolsOf)
-      .every((tool) => registry.get(tool)?.effect === "read");
+    const reads = specsIn(spec).every(
+      (each) =>
+        outsideToolsOf(each).length === 0 && servedToolsOf(each).every((tool) => toolNamed(tool)?.effect === "read"),
+    );
     const effect: Effect = reads ? "read" : "write";
     const inputSchema = spec.kind === "workflow" ? spec.inputSchema : undefined;
     const inputSchemaJson = asTask
@@ -60,7 +71,7 @@ export function childToolsOf(parent: Spec, registry: ToolRegistry, approvalSelec
     });
   }
   return [
-    ...(parent.tools ?? []).flatMap((tool) => (typeof tool === "string" ? [] : childTool(tool.name, tool, false))),
+    ...workflowToolsOf(parent).map((tool) => childTool(tool.name, tool, false)),
     ...(parent.subagents ?? []).map((agent) => childTool(agent.name, agent, true)),
   ];
 }

@@ -15,6 +15,11 @@ export interface ToolContext {
   readonly signal: AbortSignal;
 }
 
+/** What a tool throws when it has begun something and cannot know how that ended. Its `onCrash` then applies. */
+export class CallLost extends Error {
+  override readonly name = "CallLost";
+}
+
 export interface ToolOptions<Input extends z.ZodType, Output = unknown> {
   name: string;
   /** What the model is told of it. */
@@ -27,7 +32,7 @@ export interface ToolOptions<Input extends z.ZodType, Output = unknown> {
   interruptible?: boolean;
   /** An object schema. For an integer past 2^53 use `z.coerce.bigint()`. */
   input?: Input;
-  /** A string reaches the model as it is, anything else as JSON, and what it throws as an error result. */
+  /** A string reaches the model as it is, `parts(...)` as text, images and files, anything else as JSON, and what it throws as an error result. */
   run(input: z.output<Input>, call: ToolContext): Output;
 }
 
@@ -37,6 +42,8 @@ export interface Offered {
   readonly definition: ToolDefinition;
   readonly input: z.ZodType;
   readonly effect: Effect;
+  /** The name of the Spec's entry that stands for it and others, by which a selector can gate them all. */
+  readonly group?: string;
   /** Changes whenever the definition does, which voids an approval. */
   readonly digest: string;
 }
@@ -83,6 +90,14 @@ export function offered(name: string, description: string, input: z.ZodType, eff
   return { name, definition, input, effect, digest: digestOf(name, description, definition.inputSchemaJson, effect) };
 }
 
+export type Conduct = Pick<ToolOptions<z.ZodType>, "effect" | "onCrash" | "interruptible">;
+
+export const conductOf = ({ effect, onCrash, interruptible }: Conduct) => ({
+  declaredEffect: effect,
+  onCrash: onCrash ?? (effect === "read" ? "retry" : "report"),
+  interruptible: interruptible ?? effect === "read",
+});
+
 /** Defines a tool that runs as code in this process. */
 export function tool<Input extends z.ZodType = z.ZodObject<Record<string, never>>, Output = unknown>(
   options: ToolOptions<Input, Output>,
@@ -91,9 +106,7 @@ export function tool<Input extends z.ZodType = z.ZodObject<Record<string, never>
   const { name, description, effect, input = z.object({}) } = checked;
   return {
     ...offered(name, description, input, effect ?? "write"),
-    declaredEffect: effect,
-    onCrash: checked.onCrash ?? (effect === "read" ? "retry" : "report"),
-    interruptible: checked.interruptible ?? effect === "read",
+    ...conductOf(checked),
     run: (value, call) => options.run(value as z.output<Input>, call),
   };
 }

@@ -27,7 +27,7 @@ export const command = ($case: Command["$case"], value: object = {}): Command =>
 export const finishModel = (fields: object, retry?: { afterMs: number; jitter: number }): Work => ({
   kind: "finishModelCall",
   result: ModelCallFinished.create(fields),
-  retry,
+  setback: retry && { retryable: true, compactable: false, ...retry },
 });
 
 export const RUNS: Action = { kind: "run", onCrash: "report", interruptible: false };

@@ -1,0 +1,20 @@
+import type { OutsideTool } from "../../../core/spec/outside-tools.js";
+import type { Scope } from "../../../gen/runnel/v1/record.js";
+import type { Runtime } from "../runtime.js";
+import type { Soon } from "../soon.js";
+import type { Tool } from "./tool.js";
+
+/** What one entry of a Spec stands for, now and for one Scope. */
+export interface Offering {
+  /** The very same list as long as nothing changes, which saves making the prompt again. */
+  tools: readonly Tool[];
+  /** Whether they are the operator's, which a tenant must be permitted. */
+  operators: boolean;
+  /** Which of them the entry grants; all unless set. */
+  grants?: (name: string) => boolean;
+}
+
+/** It is asked at each Turn, and fails if the tools cannot be had. */
+export function offeringOf(entry: OutsideTool, _scope: Scope, _runtime: Runtime): Soon<Offering> {
+  throw new Error(`This executor serves no ${entry.kind} tools.`);
+}
