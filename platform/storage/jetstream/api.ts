@@ -83,6 +83,8 @@ export async function leaderGet(
   query: { last_by_subj: string } | { next_by_subj: string; seq: number },
 ): Promise<StoredMessage | undefined> {
   type Found = { message: { subject: string; seq: number; data?: string } };
+  const confirming = connection.leaders.confirm(stream);
+  if (confirming) await confirming;
   const answer = await ask<Found>(connection, `STREAM.MSG.GET.${stream}`, query);
   if (answer.error?.err_code === NO_MESSAGE_FOUND) return undefined;
   if (answer.error) throw refusal(answer.error);

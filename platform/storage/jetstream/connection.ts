@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
+import { DebugEvents, Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
 import type { ServerLinks } from "../../tls/client.js";
+import { Leaders } from "./leaders.js";
 import type { Monitor } from "./monitor.js";
 import { parseServers } from "./server-url.js";
 import { NO_TLS, tlsOptionsFor } from "./tls.js";
@@ -26,12 +27,15 @@ export interface ServerFacts {
   maxPayload: number;
   /** False only where no JetStream can be behind this server. */
   jetStream: boolean;
+  clustered: boolean;
 }
 
 /** Time-outs are counted in ticks of one timer, so a stalled event loop does not expire replies that have come. */
 const TICK_MS = 500;
 const REPLY_TICKS = 6;
 const CONNECT_TIMEOUT_MS = 5000;
+/** Where there are other nodes to try, one that is frozen or cut off is left sooner. */
+const WITH_SPARES = { timeout: 2000, pingInterval: 1000, maxPingOut: 2 };
 const CLOSE_TIMEOUT_MS = 1000;
 
 /** Header lines that are already in wire form. The client's own builder costs more than the rest of a publish. */
@@ -50,6 +54,7 @@ export class Connection {
   readonly hosts: string;
   readonly monitor: Monitor;
   readonly logger: Logger;
+  readonly leaders = new Leaders(this);
   connected = true;
   closed = false;
   readonly #nats: NatsConnection;
@@ -83,6 +88,7 @@ export class Connection {
         noAsyncTraces: true,
         // The client's own resolver ignores the hosts file and search domains.
         resolve: false,
+        ...(hosts.length > 1 && WITH_SPARES),
       });
       return new Connection(nats, hosts.join(", "), monitor, logger);
     } catch (cause) {
@@ -99,7 +105,8 @@ export class Connection {
 
   private constructor(nats: NatsConnection, hosts: string, monitor: Monitor, logger: Logger) {
     const { version, max_payload, jetstream, cluster } = nats.info!;
-    this.server = { version, maxPayload: max_payload, jetStream: jetstream === true || cluster !== undefined };
+    const clustered = cluster !== undefined;
+    this.server = { version, maxPayload: max_payload, jetStream: jetstream === true || clustered, clustered };
     this.hosts = hosts;
     this.monitor = monitor;
     this.logger = logger;
@@ -152,6 +159,12 @@ export class Connection {
     return () => this.#watchers.delete(watcher);
   }
 
+  /** Goes on to the next node. The client's own way first waits to flush, which a silent node never lets it. */
+  reconnect(): void {
+    type Internals = { protocol: { transport: { socket?: { destroy(): void } } } };
+    (this.#nats as unknown as Internals).protocol.transport.socket?.destroy();
+  }
+
   async close(): Promise<void> {
     if (this.closed) return;
     this.closed = true;
@@ -172,6 +185,8 @@ export class Connection {
       } else if (type === Events.Reconnect) {
         this.logger.info({ server: data }, "Reconnected to NATS");
         this.#setConnected(true);
+      } else if (type === DebugEvents.StaleConnection) {
+        this.reconnect();
       } else if (type === Events.Error) {
         this.logger.error({ reason: data }, "NATS reported an error");
       }

@@ -1,16 +1,17 @@
-import { ConfigError, Unavailable } from "../../../core/errors.js";
+import { ConfigError } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
 import type { ServerLinks } from "../../tls/client.js";
 import { checkCheckpoint, checkKey, checkPosition, checkRunId, checkValue, isRunId } from "../checks.js";
+import type { SharedStorage } from "../shared-storage.js";
 import type { LiveListener, Page, RunAddress, Storage } from "../storage.js";
-import { demand, retrying } from "./api.js";
+import { retrying } from "./api.js";
 import { Connection } from "./connection.js";
 import { Feed } from "./feed.js";
 import { createValue, getValue, listSubjects, putValue, removeSubjects } from "./keys.js";
 import { Live } from "./live.js";
 import { Monitor } from "./monitor.js";
 import { readRun } from "./read.js";
-import { checkServer, checkSync } from "./server-checks.js";
+import { checkNodes, checkServer, watchNodes } from "./server-checks.js";
 import { openStreams, type RecordsStream } from "./streams.js";
 import { KEYS_PREFIX, SLOTS, deltasSubject, runSubject, slotOf } from "./subjects.js";
 import { Tail } from "./tail.js";
@@ -26,19 +27,22 @@ export interface JetStreamOptions extends ServerLinks {
   acceptUnsynced?: boolean;
   /** How many streams share the Runs: 1 by default, 64 at most, and fixed when the store is first opened. */
   streams?: number;
+  /** How many nodes keep each stream: 1 by default, 5 at most. A stream with fewer is raised, and none is lowered. */
+  replicas?: number;
   logger: Logger;
 }
 
-export async function openJetStream(options: JetStreamOptions): Promise<Storage> {
-  const { url, token, monitorUrls = [], acceptUnsynced = false, streams: count = 1, logger } = options;
+export async function openJetStream(options: JetStreamOptions): Promise<SharedStorage> {
+  const { url, token, monitorUrls = [], acceptUnsynced = false, streams: count = 1, replicas = 1, logger } = options;
   if (!Number.isInteger(count) || count < 1 || count > SLOTS) {
     throw new ConfigError(`The number of streams must be from 1 to ${SLOTS}, not ${count}.`);
   }
   const connection = await Connection.open(url, token, new Monitor(monitorUrls, options.caFile), logger, options);
   try {
-    checkServer(connection);
-    if (!acceptUnsynced) await checkSync(connection);
-    const { streams, slots } = await openStreams(connection, count);
+    checkServer(connection, replicas);
+    const nodes = acceptUnsynced ? [] : await checkNodes(connection, replicas);
+    const { streams, slots } = await openStreams(connection, count, replicas);
+    if (connection.server.clustered) await watchNodes(connection, nodes, streams);
     return new JetStreamStorage(connection, streams, slots);
   } catch (error) {
     await connection.close();
@@ -53,7 +57,7 @@ interface OpenStream {
   feed: Feed;
 }
 
-class JetStreamStorage implements Storage {
+class JetStreamStorage implements SharedStorage {
   readonly streams: number;
   readonly #connection: Connection;
   readonly #open: OpenStream[];
@@ -70,6 +74,10 @@ class JetStreamStorage implements Storage {
       const feed = new Feed(connection, stream, live);
       return { stream, live, feed, writer: new Writer(connection, stream, (commits) => feed.acknowledged(commits)) };
     });
+  }
+
+  get isReachable(): boolean {
+    return this.#connection.connected && this.#connection.leaders.haveQuorum;
   }
 
   append(run: RunAddress, after: number, data: Uint8Array): Promise<number | undefined> {
@@ -125,6 +133,14 @@ class JetStreamStorage implements Storage {
     return this.#connection.subscribe(deltasSubject(runId), (message) => listener(message.data));
   }
 
+  announce(topic: string, text: string): void {
+    this.#connection.publish(`runnel.roles.${topic}`, text);
+  }
+
+  onAnnouncement(topic: string, listener: (text: string) => void): () => void {
+    return this.#connection.subscribe(`runnel.roles.${topic}`, ({ data }) => listener(Buffer.from(data).toString()));
+  }
+
   async get(key: string): Promise<Uint8Array | undefined> {
     return getValue(this.#connection, keySubject(key));
   }
@@ -164,15 +180,8 @@ class JetStreamStorage implements Storage {
   }
 
   #headsOnce(): Promise<number[]> {
-    type Info = { state: { last_seq: number }; cluster?: { leader?: string; replicas?: unknown[] } };
-    return Promise.all(
-      this.#open.map(async ({ stream: { name } }) => {
-        const { state, cluster } = await demand<Info>(this.#connection, `STREAM.INFO.${name}`);
-        // While there is no leader, a replica that lags may answer.
-        if (cluster?.replicas && !cluster.leader) throw new Unavailable(`Stream ${name} has no leader.`);
-        return state.last_seq;
-      }),
-    );
+    const { leaders } = this.#connection;
+    return Promise.all(this.#open.map(async ({ stream }) => (await leaders.info(stream.name)).state.last_seq));
   }
 
   /** A tail waits out any outage, also at its start. */

@@ -9,35 +9,39 @@ import { KEYS_PREFIX, KEYS_STREAM, SLOTS, SLOT_MAP_SUBJECT, recordsStream } from
 export interface RecordsStream {
   index: number;
   name: string;
-  /** Whether the server, asked back, says that it takes atomic batches. */
+  /** Whether to write in atomic batches: the server, asked back, takes them, and does not group its syncs by itself. */
   atomic: boolean;
 }
 
 interface StreamConfig extends Record<string, unknown> {
   name: string;
   subjects: string[];
+  num_replicas: number;
 }
 type StreamInfo = { config: StreamConfig };
 
 const STREAM_NOT_FOUND = 10059;
 const NOT_ENABLED_FOR_ACCOUNT = 10039;
+/** Too few nodes are up, as while a cluster starts. */
+const NO_PEERS = 10005;
 
-/** A stream with any other value of these drops data by itself. Sizes and replicas are the operator's to change. */
+/** A stream with any other value of these drops data by itself. Sizes are the operator's to change. */
 const KEEPS_DATA = { storage: "file", retention: "limits", discard: "new", max_age: 0 };
 
 /** Finds or makes the streams. Gives those that hold Runs, and which of them owns each slot. */
 export async function openStreams(
   connection: Connection,
   count: number,
+  replicas: number,
 ): Promise<{ streams: RecordsStream[]; slots: number[] }> {
   await openStream(
     connection,
-    { name: KEYS_STREAM, subjects: [`${KEYS_PREFIX}>`, SLOT_MAP_SUBJECT] },
+    { name: KEYS_STREAM, subjects: [`${KEYS_PREFIX}>`, SLOT_MAP_SUBJECT], num_replicas: replicas },
     { ...KEEPS_DATA, max_msgs_per_subject: 1 },
   );
   const slots = Array.from({ length: SLOTS }, (_, slot) => slot % count);
   await agreeOnSlots(connection, slots);
-  const streams = Array.from({ length: count }, (_, index) => openRecordsStream(connection, index, slots));
+  const streams = Array.from({ length: count }, (_, index) => openRecordsStream(connection, index, slots, replicas));
   return { streams: await Promise.all(streams), slots };
 }
 
@@ -52,13 +56,19 @@ async function agreeOnSlots(connection: Connection, slots: number[]): Promise<vo
   );
 }
 
-async function openRecordsStream(connection: Connection, index: number, slots: number[]): Promise<RecordsStream> {
+async function openRecordsStream(
+  connection: Connection,
+  index: number,
+  slots: number[],
+  replicas: number,
+): Promise<RecordsStream> {
   const name = recordsStream(index);
   const batches = serverIsAtLeast(connection, "2.12");
   let config = await openStream(
     connection,
     {
       name,
+      num_replicas: replicas,
       subjects: slots.flatMap((owner, slot) => (owner === index ? [`runnel.records.${slot}.>`] : [])),
       republish: { src: "runnel.records.>", dest: "runnel.live.>" },
       ...(batches && { allow_atomic: true }),
@@ -67,12 +77,14 @@ async function openRecordsStream(connection: Connection, index: number, slots: n
   );
   if (batches && config.allow_atomic !== true) {
     // The stream was made before the server was upgraded.
-    const update = { ...config, allow_atomic: true };
-    config = await retrying(connection, async () =>
-      configOf(name, await ask(connection, `STREAM.UPDATE.${name}`, update)),
-    );
+    config = await update(connection, { ...config, allow_atomic: true });
   }
-  return { index, name, atomic: config.allow_atomic === true };
+  return { index, name, atomic: config.allow_atomic === true && config.num_replicas === 1 };
+}
+
+function update(connection: Connection, config: StreamConfig): Promise<StreamConfig> {
+  const { name } = config;
+  return retrying(connection, async () => configOf(name, await ask(connection, `STREAM.UPDATE.${name}`, config)));
 }
 
 /** Looks before it creates: on some versions, creating a stream again makes a replica that was down drop its copy. */
@@ -93,16 +105,17 @@ async function openStream(connection: Connection, initial: StreamConfig, require
   }
   if (config.persist_mode === "async")
     throw new ConfigError(`Stream ${name} has persist_mode = async, which never syncs.`);
-  if (Number(config.num_replicas) > 1 && !serverIsAtLeast(connection, "2.11")) {
+  if (config.num_replicas > 1 && !serverIsAtLeast(connection, "2.11")) {
     throw new ConfigError(`Stream ${name} is replicated, which is safe only on NATS 2.11 or later.`);
   }
-  return config;
+  const { num_replicas } = initial;
+  return config.num_replicas < num_replicas ? update(connection, { ...config, num_replicas }) : config;
 }
 
 function configOf(name: string, answer: Answer<StreamInfo>): StreamConfig {
   const { error } = answer;
   if (!error) return answer.config;
-  const passing = error.code === 503 && error.err_code !== NOT_ENABLED_FOR_ACCOUNT;
+  const passing = error.err_code === NO_PEERS || (error.code === 503 && error.err_code !== NOT_ENABLED_FOR_ACCOUNT);
   throw (
     storageFull(error) ??
     (passing ? refusal(error) : new ConfigError(`Cannot use stream ${name}: ${error.description}.`))

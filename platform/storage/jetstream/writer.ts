@@ -12,7 +12,7 @@ const BATCH_COMMITS_MAX = 500;
 /** Were all Runs in one batch, this process and the server would take turns to be idle. So this many go as two. */
 const BATCH_SPLIT = 160;
 const BATCH_BYTES_MAX = 4 * 1024 * 1024;
-/** Where the server has no batches. More would only wait in its queue until they time out. */
+/** Where there are no batches. More would only wait in its queue until they time out. */
 const SINGLES_OPEN_MAX = 128;
 const OFFLINE_CHECK_MS = 100;
 
