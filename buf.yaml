@@ -5,4 +5,4 @@ lint:
   use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC, COMMENT_ENUM]
   ignore: [proto/google]
 breaking:
-  use: [WIRE_JSON]
+  use: [FILE]
