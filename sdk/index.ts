@@ -18,6 +18,7 @@ export { openTelemetry, type OpenTelemetryOptions } from "../services/projection
 export { agent, type AgentBuilder } from "./agent.js";
 export type { Client, SpecInput } from "./client.js";
 export { connect, type ConnectOptions } from "./connect.js";
+export { httpTool, type HttpToolOptions } from "./http-tool.js";
 export { LiveText, type WatchEvent } from "./live-text.js";
 export type { RunRecord } from "./records.js";
 export { session, type SessionOptions } from "./session.js";

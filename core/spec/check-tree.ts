@@ -5,9 +5,11 @@ import { DELEGATION_DEPTH_MAX } from "../limits.js";
 import type { Effect } from "./approval.js";
 import { canonical } from "./canonical.js";
 import { checkApprovals, type Gating, type Use } from "./check-approvals.js";
+import { checkHttpTool } from "./check-http.js";
 import { checkSkills, LOAD_SKILL } from "./check-skills.js";
 import { StepChecker, type Signature } from "./check-steps.js";
 import { TOOL_NAME_RULE } from "./fields.js";
+import { effectOfHttp } from "./http-tool.js";
 import { fieldsOf, isFields, itemsOf, type Fields } from "./loose.js";
 import { BUILTIN_TOOL_NAMES, TOOL_NAME } from "./names.js";
 import { narrow, type Permitted } from "./narrow.js";
@@ -65,6 +67,7 @@ class TreeChecker {
   readonly uses: Use[] = [];
   readonly #tools: Map<string, { effect?: Effect; inputSchema?: JsonSchema }> | undefined;
   readonly #inputs = new Map<string, Shape>();
+  readonly #httpInputs = new Map<OutsideTool, Shape>();
   /** By their text, as one child is often used in many places. */
   readonly #soundSchemas = new Map<string, Shape>();
   readonly #patterns = patternAllowance();
@@ -149,11 +152,15 @@ class TreeChecker {
     const lacking = line.find(({ granted, outside }) => granted && !outside.some((it) => canonical(it) === text));
     if (lacking) this.problems.add(path, notAbove(lacking, name));
     for (const member of line) member.callable.add(name);
+    if (entry.kind !== "http") return;
+    checkHttpTool(entry, path, this.problems);
+    this.#httpInputs.set(entry, this.#schema(entry.inputSchema, at(path, "inputSchema")));
+    this.uses.push({ name, path, effect: effectOfHttp(entry), line });
   }
 
   #stepTool(name: unknown, path: string, line: Member[]): Signature {
     const entry = isToolName(name) ? line[0]?.outside.find((it) => isNameFrom(it, name)) : undefined;
-    return entry ? {} : this.#tool(name, path, line);
+    return entry ? { input: this.#httpInputs.get(entry) } : this.#tool(name, path, line);
   }
 
   /** A child that the model sees as a tool. */

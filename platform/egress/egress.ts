@@ -11,7 +11,7 @@ export interface EgressInit extends RequestInit {
   /** Called as each request is about to be written. A failure before the first call had no effect. */
   onSend?: () => void;
   /** A redirect that it refuses is given back as the response. */
-  mayFollow?: (url: URL) => boolean;
+  mayFollow?: (url: URL, status: number) => boolean;
 }
 
 export type Fetch = (input: string | URL | Request, init?: EgressInit) => Promise<Response>;

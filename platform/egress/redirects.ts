@@ -31,7 +31,7 @@ function nextHop({ url: from, method, headers, body }: Hop, status: number, url:
 export async function followRedirects(
   first: Hop,
   send: (hop: Hop) => Promise<Response>,
-  mayFollow: (url: URL) => boolean = () => true,
+  mayFollow: (url: URL, status: number) => boolean = () => true,
 ): Promise<Response> {
   for (let hop = first, count = 0; ; count++) {
     const response = await send(hop);
@@ -39,7 +39,7 @@ export async function followRedirects(
     if (!REDIRECT_STATUSES.includes(response.status) || !location || !URL.canParse(location, hop.url.href))
       return response;
     const url = new URL(location, hop.url);
-    if (!mayFollow(url)) return response;
+    if (!mayFollow(url, response.status)) return response;
     await response.body?.cancel();
     if (count === REDIRECTS_MAX) throw new AccessDenied(`${first.url.host} redirected over ${REDIRECTS_MAX} times.`);
     hop = nextHop(hop, response.status, url);

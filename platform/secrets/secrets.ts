@@ -26,6 +26,17 @@ function isBoundTo(host: string, url: URL): boolean {
   );
 }
 
+const LOOK_UP_MS = 30_000;
+
+/** A write cannot be interrupted, so a store that hangs would hold its Run. */
+function inTime<Value>(lookUp: Promise<Value> | Value): Promise<Value> {
+  let timer: NodeJS.Timeout;
+  const late = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(Object.assign(new Error(), { code: "ETIMEDOUT" })), LOOK_UP_MS).unref();
+  });
+  return Promise.race([lookUp, late]).finally(() => clearTimeout(timer));
+}
+
 /** How a call or a connection gets its secrets. It remembers each, to take it out of whatever comes back. */
 export class Keyring {
   readonly #revealed = new Set<string>();
@@ -41,7 +52,7 @@ export class Keyring {
     const to = new URL(url);
     let secret: Secret | undefined;
     try {
-      secret = await this.secrets.get(name, copyOfScope(this.scope));
+      secret = await inTime(this.secrets.get(name, copyOfScope(this.scope)));
     } catch (error) {
       // A store's own words may hold a path, a token or the value.
       const { code } = Object(error) as { code?: unknown };

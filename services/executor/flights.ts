@@ -36,7 +36,7 @@ export class Flights {
         const call = run.transcript.openCall(body.value.call);
         assert(call, `call ${body.value.call} is not open`);
         this.#fly(call.call, body.value.interruptible, (flight) =>
-          callTool(state, call, planner.runOf(call.call), flight),
+          callTool(runtime, state, call, planner.runOf(call.call), flight),
         );
       } else if (body?.$case === "modelCallStarted") {
         // A lost delta costs nothing but time: the Record makes up for it.

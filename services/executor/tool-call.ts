@@ -6,12 +6,15 @@ import type { RunState } from "../../core/run/state.js";
 import type { Work } from "../../core/run/work.js";
 import type { Content, ToolCall } from "../../gen/runnel/v1/record.js";
 import { CallContext, type Flight } from "./flight.js";
+import type { Runtime } from "./runtime.js";
+import { Outreach } from "./tools/outreach.js";
 import { CallLost, type Tool } from "./tools/tool.js";
 
 const ERROR_LENGTH_MAX = 8000;
 
 /** Runs a tool once. Never fails: an error is a result for the model. */
 export async function callTool(
+  runtime: Runtime,
   state: RunState,
   { call, argumentsJson }: ToolCall,
   { tool, input }: { tool: Tool; input: unknown },
@@ -25,19 +28,22 @@ export async function callTool(
     result,
     durationMs: flight.elapsedMs,
   });
-  const failed = (text: string): Work => ended("error", textContent(clip(text, ERROR_LENGTH_MAX)));
+  const outreach = new Outreach(runtime, state.scope, flight);
+  const failed = (text: string): Work => ended("error", textContent(clip(outreach.redact(text), ERROR_LENGTH_MAX)));
 
   let value: unknown;
   try {
-    const running = tool.run(input, Object.assign(new CallContext(state, flight), { id: callId(state.runId, call) }));
+    const own = { id: callId(state.runId, call), fetch: outreach.fetch, secret: outreach.secret };
+    const running = tool.run(input, Object.assign(new CallContext(state, flight), own));
     const { admission } = state;
     value = await (admission.workflow ? unlessIgnored(running, flight, admission.limits.stopGraceSeconds) : running);
   } catch (error) {
-    if (error instanceof CallLost && !flight.aborted) return { kind: "loseToolCall", call, reason: error.message };
+    if (error instanceof CallLost && !flight.aborted)
+      return { kind: "loseToolCall", call, reason: outreach.redact(error.message) };
     return flight.aborted ? ended("cancelled", textContent("")) : failed(`The tool failed: ${messageOf(error)}`);
   }
   try {
-    const result = contentOf(value);
+    const result = outreach.redactContent(contentOf(value));
     const fault = oversize("The result", result.text, result.json) ?? malformedParts("The result", result);
     if (fault) throw fault;
     return ended("ok", result);

@@ -1,5 +1,6 @@
 import type { OutsideTool } from "../../../core/spec/outside-tools.js";
 import type { Scope } from "../../../gen/runnel/v1/record.js";
+import { toolOfHttp } from "../http/http-tool.js";
 import type { Runtime } from "../runtime.js";
 import type { Soon } from "../soon.js";
 import type { Tool } from "./tool.js";
@@ -14,7 +15,17 @@ export interface Offering {
   grants?: (name: string) => boolean;
 }
 
+/** Specs are cached, so a tool that one defines wholly is made once, and its schema compiled once. */
+const defined = new WeakMap<OutsideTool, Offering>();
+
+function once<Entry extends OutsideTool>(entry: Entry, toolOf: (entry: Entry) => Tool): Offering {
+  const offering = defined.get(entry) ?? { tools: [toolOf(entry)], operators: false };
+  defined.set(entry, offering);
+  return offering;
+}
+
 /** It is asked at each Turn, and fails if the tools cannot be had. */
 export function offeringOf(entry: OutsideTool, _scope: Scope, _runtime: Runtime): Soon<Offering> {
+  if (entry.kind === "http") return once(entry, toolOfHttp);
   throw new Error(`This executor serves no ${entry.kind} tools.`);
 }

@@ -5,6 +5,7 @@ import { digestOf } from "../../../core/ids.js";
 import type { Effect } from "../../../core/spec/approval.js";
 import { TOOL_NAME } from "../../../core/spec/names.js";
 import type { Scope, ToolDefinition } from "../../../gen/runnel/v1/record.js";
+import type { Fetch } from "../../../platform/egress/egress.js";
 
 export interface ToolContext {
   /** The same on every Attempt, so it can be an idempotency key. */
@@ -13,6 +14,10 @@ export interface ToolContext {
   readonly scope: Scope;
   /** Aborts when the Run stops or the executor shuts down, if the tool is interruptible. */
   readonly signal: AbortSignal;
+  /** The standard `fetch`, kept to public addresses and those in `http.allow`. It follows `signal` unless given one. */
+  readonly fetch: Fetch;
+  /** The tenant's secret of this name, if it may go to `url`. It is taken out of the call's result or error. */
+  readonly secret: (name: string, url: string | URL) => Promise<string>;
 }
 
 /** What a tool throws when it has begun something and cannot know how that ended. Its `onCrash` then applies. */
