@@ -1,6 +1,6 @@
 import { stringifyJson } from "../../../core/json.js";
-import { CALLS_PER_TURN_MAX } from "../../../core/limits.js";
-import { ModelError, type ModelToolCall } from "../../../core/model.js";
+import type { ModelToolCall } from "../../../core/model.js";
+import { checkCallCount } from "./reply-checks.js";
 import { countIn, fieldsIn, isFields, textIn, type Fields } from "./wire.js";
 
 interface PartialCall extends ModelToolCall {
@@ -49,10 +49,7 @@ export class ChatCalls {
   }
 
   #open(): PartialCall {
-    if (this.all.length === CALLS_PER_TURN_MAX) {
-      const message = `The reply has more than ${CALLS_PER_TURN_MAX} tool calls, the limit for one Turn.`;
-      throw new ModelError("bad_stream", message, { retryable: false });
-    }
+    checkCallCount(this.all.length + 1);
     const call = { id: "", name: "", arguments: "", extra: null };
     this.all.push(call);
     return call;

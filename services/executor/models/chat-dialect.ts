@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { digest } from "./history.js";
 
 /** How a server's requests differ from the common form. Replies need none of this: every form is read. */
 export interface Dialect {
@@ -13,9 +13,6 @@ export interface Dialect {
   /** Whether calls that another model made must be marked as having no signature. */
   needsSignature: boolean;
 }
-
-const digest = (id: string, length: number) =>
-  createHash("sha256").update(id).digest("base64").replace(/[+/]/g, "0").slice(0, length);
 
 const generic: Dialect = {
   maxTokensField: "max_tokens",

@@ -1,13 +1,13 @@
 import { stringifyJson } from "../../../core/json.js";
-import { CONTENT_BYTES_MAX } from "../../../core/limits.js";
-import { ModelError, type ModelCall, type ModelReply, type TokenUsage } from "../../../core/model.js";
+import type { ModelCall, ModelReply, TokenUsage } from "../../../core/model.js";
 import { ChatCalls } from "./chat-calls.js";
-import type { ChatTarget } from "./chat-request.js";
-import { writeState, type ChatState } from "./chat-state.js";
-import { chatUsage } from "./chat-usage.js";
+import type { ChatState, ChatTarget } from "./chat-request.js";
+import { chatUsage, statedCost } from "./chat-usage.js";
 import type { Endpoint } from "./endpoint.js";
-import { failureOf, tooLarge } from "./failure.js";
+import { failureOf } from "./failure.js";
+import { completed, endedEarly, gaveUp, meter } from "./reply-checks.js";
 import type { ReplyDecoder } from "./response.js";
+import { writeState } from "./state.js";
 import { countIn, fieldsIn, isFields, listIn, textIn, type Fields } from "./wire.js";
 
 /** Finish reasons that mean the reply is not whole. Any other is a plain stop. */
@@ -30,6 +30,8 @@ const JOINED_DETAILS = new Map([
 /** Builds one reply from Chat Completions chunks. */
 export class ChatReply implements ReplyDecoder {
   usage: TokenUsage | undefined;
+  cost: string | undefined;
+  readonly #keep = meter();
   readonly #calls = new ChatCalls();
   readonly #details: Record<string, unknown>[] = [];
   #text = "";
@@ -39,7 +41,6 @@ export class ChatReply implements ReplyDecoder {
   #completionTokens = 0;
   #refused = false;
   #done = false;
-  #bytes = 0;
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -68,27 +69,19 @@ export class ChatReply implements ReplyDecoder {
   }
 
   reply(): ModelReply {
-    const { host } = this.endpoint.url;
     const finishReason = this.#outcome();
-    if (finishReason === "failed") throw new ModelError("unavailable", `${host} gave up: ${this.#finishReason}.`);
-    if (!this.#done && !this.#finishReason) throw new ModelError("bad_stream", `The stream from ${host} ended early.`);
-    const whole = finishReason === "stop";
-    if (whole && this.#text === "" && this.#calls.all.length === 0) {
-      throw new ModelError("bad_stream", `${host} sent an empty reply, as some servers do if the prompt is too long.`);
-    }
-    return {
+    if (finishReason === "failed") throw gaveUp(this.endpoint, this.#finishReason);
+    if (!this.#done && !this.#finishReason) throw endedEarly(this.endpoint);
+    return completed(this.endpoint, {
       text: this.#text,
       reasoning: this.#reasoning,
-      toolCalls: this.#calls.all.map(({ id, name, arguments: written }) => ({
-        id,
-        name,
-        arguments: whole && written.trim() === "" ? "{}" : written,
-      })),
+      toolCalls: this.#calls.all.map(({ id, name, arguments: written }) => ({ id, name, arguments: written })),
       providerState: this.#state(),
       finishReason,
       rawFinishReason: this.#finishReason,
       usage: this.usage,
-    };
+      cost: this.cost,
+    });
   }
 
   #outcome(): "stop" | "length" | "refusal" | "failed" {
@@ -118,6 +111,7 @@ export class ChatReply implements ReplyDecoder {
     const counts = chunk.usage ?? choice.usage ?? fieldsIn(chunk.x_groq).usage;
     if (isFields(counts)) {
       this.usage = chatUsage(counts, chunk.timings) ?? this.usage;
+      this.cost = statedCost(counts) ?? this.cost;
       this.#completionTokens = countIn(counts.completion_tokens) || this.#completionTokens;
     }
     if (chunk.error || chunk.object === "error") throw failureOf(this.endpoint, chunk);
@@ -180,10 +174,4 @@ export class ChatReply implements ReplyDecoder {
       else if (textIn(value) && value !== last[key]) last[key] = this.#keep(textIn(value));
     }
   }
-
-  readonly #keep = (text: string): string => {
-    this.#bytes += Buffer.byteLength(text);
-    if (this.#bytes > CONTENT_BYTES_MAX) throw tooLarge();
-    return text;
-  };
 }

@@ -1,16 +1,25 @@
 import { stringifyJson } from "../../../core/json.js";
-import type { ModelMessage, ModelRequest, ModelTool, ModelToolCall } from "../../../core/model.js";
+import type { ContentPart, ModelRequest, ModelTool } from "../../../core/model.js";
 import type { Dialect } from "./chat-dialect.js";
-import { readState, type ChatState } from "./chat-state.js";
-import { isFields, jsonIn, type Fields } from "./wire.js";
+import { argumentsOf, ERROR_PREFIX, nameOf, type AssistantMessage } from "./history.js";
+import { dataUrlOf, fileNameOf, labelOf, onlyTextOf, partsOf } from "./media.js";
+import { readState } from "./state.js";
+import type { Fields } from "./wire.js";
+
+export interface ChatState {
+  /** Where the reasoning came, and so where it goes back. Its text is the message's own `reasoning`. */
+  reasoningField?: "reasoning" | "reasoning_content" | "content";
+  /** OpenRouter's `reasoning_details`. */
+  details?: Fields[];
+  /** Each call's `extra_content`, which holds Gemini's signature. By position, as ids may be rewritten. */
+  callExtras?: (Fields | null)[];
+}
 
 export interface ChatTarget {
   dialect: Dialect;
   origin: string;
   sendReasoning: boolean;
 }
-
-type AssistantMessage = Extract<ModelMessage, { role: "assistant" }>;
 
 const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validator" } };
 /** The one family that must not be shown its reasoning from before the user last spoke. */
@@ -45,14 +54,24 @@ function messagesOf({ system, messages, model }: ModelRequest, target: ChatTarge
   const { dialect } = target;
   const reasoningFrom = FORGETS_REASONING.test(model) ? messages.findLastIndex(({ role }) => role === "user") : 0;
   const sent: Fields[] = system ? [{ role: "system", content: system }] : [];
+  const addUser = (parts: ContentPart[]): void => {
+    if (!dialect.takesUserAfterTool && sent.at(-1)?.role === "tool") sent.push({ role: "assistant", content: "..." });
+    sent.push({ role: "user", content: onlyTextOf(parts) ?? parts.map(contentOf) });
+  };
+  // A tool's message holds only text, so its media follow the Turn's last result in a user's message.
+  const attached: ContentPart[] = [];
   for (const [index, message] of messages.entries()) {
     if (message.role === "tool") {
-      // The protocol has no flag for a failure, so the words must show it.
-      const content = message.isError ? `Error: ${message.content}` : message.content;
-      sent.push({ role: "tool", tool_call_id: dialect.callId(message.toolCallId), content });
+      const id = dialect.callId(message.toolCallId);
+      const texts = partsOf(message).map((part) => {
+        if (part.type === "text") return part.text;
+        attached.push({ type: "text", text: `[The ${labelOf(part)} that the tool call ${id} returned:]` }, part);
+        return `[The ${labelOf(part)} follows the results.]`;
+      });
+      sent.push({ role: "tool", tool_call_id: id, content: (message.isError ? ERROR_PREFIX : "") + texts.join("\n") });
+      if (attached.length > 0 && messages[index + 1]?.role !== "tool") addUser(attached.splice(0));
     } else if (message.role === "user") {
-      if (!dialect.takesUserAfterTool && sent.at(-1)?.role === "tool") sent.push({ role: "assistant", content: "..." });
-      sent.push({ role: "user", content: message.content });
+      addUser(partsOf(message));
     } else if (message.content !== "" || message.toolCalls.length > 0) {
       // Servers refuse a message with neither, as a call that was interrupted while reasoning leaves.
       sent.push(assistantOf(message, target, target.sendReasoning && index >= reasoningFrom));
@@ -62,11 +81,11 @@ function messagesOf({ system, messages, model }: ModelRequest, target: ChatTarge
 }
 
 function assistantOf(message: AssistantMessage, { dialect, origin }: ChatTarget, withReasoning: boolean): Fields {
-  const state = readState(origin, message.providerState);
+  const state = readState<ChatState>(origin, message.providerState);
   const calls = message.toolCalls.map((call, index) => ({
     id: dialect.callId(call.id),
     type: "function",
-    function: functionOf(call),
+    function: { name: nameOf(call), arguments: argumentsOf(call) },
     extra_content:
       state?.callExtras?.[index] ?? (dialect.needsSignature && !state && index === 0 ? UNSIGNED : undefined),
   }));
@@ -79,12 +98,10 @@ function assistantOf(message: AssistantMessage, { dialect, origin }: ChatTarget,
   };
 }
 
-/** A server may refuse every later request over a name or arguments that its own model wrote. */
-function functionOf(call: ModelToolCall): Fields {
-  return {
-    name: call.name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed",
-    arguments: isFields(jsonIn(call.arguments)) ? call.arguments : "{}",
-  };
+function contentOf(part: ContentPart): Fields {
+  if (part.type === "text") return { type: "text", text: part.text };
+  if (part.type === "image") return { type: "image_url", image_url: { url: dataUrlOf(part) } };
+  return { type: "file", file: { filename: fileNameOf(part), file_data: dataUrlOf(part) } };
 }
 
 function reasoningOf({ content, reasoning }: AssistantMessage, { details, reasoningField }: ChatState): Fields {

@@ -1,8 +1,9 @@
+import { addCosts, plainDecimal } from "../../../core/cost.js";
 import type { TokenUsage } from "../../../core/model.js";
 import { countIn, fieldsIn, type Fields } from "./wire.js";
 
 /** `timings` is llama.cpp's. Missing or all-zero counts are unknown, as no call is free of tokens. */
-export function chatUsage(usage: Fields, timings: unknown): TokenUsage | undefined {
+export function chatUsage(usage: Fields, timings?: unknown): TokenUsage | undefined {
   const prompt = countIn(usage.prompt_tokens);
   const completion = countIn(usage.completion_tokens);
   if (prompt === undefined || completion === undefined || prompt + completion === 0) return undefined;
@@ -22,4 +23,15 @@ export function chatUsage(usage: Fields, timings: unknown): TokenUsage | undefin
     output,
     reasoning: Math.min(output, reasoning),
   };
+}
+
+const dollarsIn = (value: unknown): string | undefined =>
+  typeof value === "number" && value >= 0 && value < 1e6 ? plainDecimal(value) : undefined;
+
+/** What OpenRouter charged. Its `is_byok` tells it from a server whose `cost` may be in any unit. */
+export function statedCost({ cost, is_byok, cost_details }: Fields): string | undefined {
+  if (typeof is_byok !== "boolean") return undefined;
+  // With the user's own key at the provider behind it, `cost` is only OpenRouter's fee.
+  const [own, upstream] = [dollarsIn(cost), is_byok ? dollarsIn(fieldsIn(cost_details).upstream_inference_cost) : "0"];
+  return own && upstream && addCosts(own, upstream);
 }

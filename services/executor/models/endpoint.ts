@@ -41,6 +41,9 @@ export interface Endpoint {
   redact(text: string): string;
 }
 
+export const bearer = (apiKey: string | undefined): Record<string, string> =>
+  apiKey ? { authorization: `Bearer ${apiKey}` } : {};
+
 /** `authorization` holds the headers in which the protocol carries `apiKey`. */
 export function endpointOf(
   options: z.output<typeof endpointOptions>,

@@ -11,7 +11,9 @@ const MESSAGE_LENGTH_MAX = 600;
 const QUOTA_CODE = /^(?:insufficient_quota|credit_balance_exhausted|\w+_(?:spend|usage)_limit_(?:exceeded|reached))$/;
 const OVERFLOW_CODES = ["context_length_exceeded", "exceed_context_size_error"];
 const OVERFLOW_WORDS =
-  /maximum context length|exceeds the (?:context window|available context size)|prompt is too long|input token count.{0,40}exceeds|reduce the length of the messages/i;
+  /maximum context length|exceeds the (?:context window|available context size)|prompt is too long|input token count.{0,40}exceeds|reduce the length of the messages|exceeds? context limit|input is too long|maximum prompt length|exceeded model token limit|greater than the context length/i;
+/** Anthropic answers 400 when a limit that the user set is reached, or the credit is spent. */
+const QUOTA_WORDS = /reached your specified .{0,20}usage limits|credit balance is too low/i;
 
 /** For an error inside a stream, which has no HTTP status of its own. */
 const STATUS_OF_CODE = new Map([
@@ -20,7 +22,10 @@ const STATUS_OF_CODE = new Map([
   ["slow_down", 429],
   ["authentication_error", 401],
   ["invalid_api_key", 401],
-  ["invalid_request_error", 400],
+  ["billing_error", 402],
+  ["permission_error", 403],
+  ["not_found_error", 404],
+  ["request_too_large", 413],
 ]);
 
 export function tooLarge(): ModelError {
@@ -67,7 +72,7 @@ function wordsOf(error: Fields): string {
 
 function statusOf(error: Fields, codes: string[]): number {
   const stated = [error.code, error.status_code, error.status].map((value) => Number(textIn(value) || countIn(value)));
-  const implied = codes.map((code) => STATUS_OF_CODE.get(code) ?? 0);
+  const implied = codes.map((code) => STATUS_OF_CODE.get(code) ?? (code.startsWith("invalid_") ? 400 : 0));
   return [...stated, ...implied].find((status) => status >= 400 && status < 600) ?? 500;
 }
 
@@ -80,9 +85,11 @@ interface Signs {
 }
 
 function kindOf({ status, codes, said, details, retryAfterMs }: Signs): ModelErrorKind {
-  if (codes.some((code) => QUOTA_CODE.test(code))) return "quota";
+  if (codes.some((code) => QUOTA_CODE.test(code)) || (status === 400 && QUOTA_WORDS.test(said))) return "quota";
   if (status === 402) return retryAfterMs === undefined ? "quota" : "rate_limited";
   if (status === 429) {
+    // OpenAI's words for one request that is over a whole minute's tokens, which no wait cures.
+    if (said.startsWith("Request too large")) return "context_overflow";
     // Gemini words its per-minute limit like a spent quota, so only the quota's id can tell.
     const violations = listIn(details).flatMap((detail) => listIn(fieldsIn(detail).violations));
     return violations.some((it) => textIn(fieldsIn(it).quotaId).includes("PerDay")) ? "quota" : "rate_limited";

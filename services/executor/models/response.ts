@@ -1,6 +1,6 @@
 import { createParser } from "eventsource-parser";
 import { CONTENT_BYTES_MAX, MIB } from "../../../core/limits.js";
-import { ModelError, type ModelReply, type TokenUsage } from "../../../core/model.js";
+import { ModelError, type ModelCall, type ModelReply, type TokenUsage } from "../../../core/model.js";
 import type { Endpoint } from "./endpoint.js";
 import { failureOf, tooLarge } from "./failure.js";
 import { post, type BodyReader, type ResponseHeaders } from "./http.js";
@@ -17,6 +17,7 @@ export interface ReplyDecoder {
   /** Throws if what came is not a complete reply. */
   reply(): ModelReply;
   readonly usage: TokenUsage | undefined;
+  readonly cost?: string | undefined;
 }
 
 const ERROR_BYTES_MAX = 64 * 1024;
@@ -27,16 +28,16 @@ const JSON_BYTES_MAX = CONTENT_BYTES_MAX + MIB;
 export async function requestReply(
   endpoint: Endpoint,
   body: string,
-  signal: AbortSignal,
+  call: ModelCall,
   decoder: ReplyDecoder,
 ): Promise<ModelReply> {
   try {
-    await post(endpoint, body, signal, (status, headers) => readerFor(endpoint, status, headers, decoder));
+    await post(endpoint, body, call.signal, (status, headers) => readerFor(endpoint, status, headers, decoder));
     return decoder.reply();
   } catch (error) {
     if (!(error instanceof ModelError) || !decoder.usage) throw error;
     const { kind, message, retryable, retryAfterMs } = error;
-    throw new ModelError(kind, message, { retryable, retryAfterMs, usage: decoder.usage });
+    throw new ModelError(kind, message, { retryable, retryAfterMs, usage: decoder.usage, cost: decoder.cost });
   }
 }
 
