@@ -79,7 +79,7 @@ export class ResponsesReply implements ReplyDecoder {
     const { status, reason } = this.#end;
     const ending = status === "completed" ? "stop" : EARLY_ENDS.get(reason);
     if (!ending) throw gaveUp(this.endpoint, this.endpoint.redact(reason || status));
-    const items = [...this.#items].sort(([a], [b]) => a - b).flatMap(([, item]) => item ?? []);
+    const items = [...this.#items].sort(([a], [b]) => a - b).flatMap(([, item]) => (item ? [item] : []));
     if (ending === "stop" && items.length < this.#items.size) throw endedEarly(this.endpoint);
     const cut = items.some((item) => item.type === "function_call" && item.status === "incomplete");
     const finishReason = items.some(isRefusal) ? "refusal" : cut && ending === "stop" ? "length" : ending;
