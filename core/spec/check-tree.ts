@@ -27,6 +27,8 @@ export interface ValidationContext {
   models?: readonly string[];
   /** The models that have a price. */
   pricedModels?: readonly string[];
+  /** Asked of a model that `pricedModels` does not hold. */
+  hasListPrice?: (model: string) => boolean;
   /** The runtime's own, which apply to every Spec. */
   approvalSelectors?: readonly string[];
   /** Which of `tools` the tenant may use; all unless set. */
@@ -72,18 +74,19 @@ class TreeChecker {
   readonly #soundSchemas = new Map<string, Shape>();
   readonly #patterns = patternAllowance();
   readonly #models: Set<string> | undefined;
-  readonly #priced: Set<string> | undefined;
+  readonly #isPriced: ((model: string) => boolean) | undefined;
   readonly #permitted: Permitted | undefined;
 
   constructor(
-    { tools, models, pricedModels, permitted }: ValidationContext,
+    { tools, models, pricedModels, hasListPrice, permitted }: ValidationContext,
     private readonly problems: Problems,
   ) {
     this.#tools = tools && new Map(tools.map((tool) => (typeof tool === "string" ? [tool, {}] : [tool.name, tool])));
     for (const name of BUILTIN_TOOL_NAMES) this.#tools?.set(name, { ...this.#tools.get(name), effect: "read" });
     this.#permitted = permitted;
     this.#models = models && new Set(models);
-    this.#priced = pricedModels && new Set(pricedModels);
+    const priced = pricedModels && new Set(pricedModels);
+    this.#isPriced = priced && ((model) => priced.has(model) || hasListPrice?.(model) === true);
   }
 
   /** `above` holds its ancestors, the nearest first. */
@@ -204,7 +207,7 @@ class TreeChecker {
     if (this.#models?.has(name) === false)
       return this.problems.add(here, `there is no model ${quoted(name)} (models: ${briefly(this.#models)})`);
     const capped = line.find(({ spec }) => fieldsOf(spec.limits).maxCost !== undefined);
-    if (capped && this.#priced?.has(name) === false)
+    if (capped && this.#isPriced?.(name) === false)
       this.problems.add(
         here,
         `${quoted(name)} has no price, so ${at(capped.path, "limits", "maxCost")} could not be kept`,

@@ -127,7 +127,7 @@ function metadataOf({ kind, name, run, facts, model, content }: Span): Fields {
     principal: content?.principal,
     labels: { ...run.labels },
     ...facts,
-    ...(kind === "model" && { ls_provider: providerOf(name), ls_model_name: name, ls_model_type: "chat" }),
+    ...(kind === "model" && { ls_provider: providerOf(name, model), ls_model_name: name, ls_model_type: "chat" }),
     usage_metadata: model && usageOf(model),
   });
 }

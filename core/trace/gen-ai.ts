@@ -63,7 +63,7 @@ function modelAttributes({ name, run: { runId }, model, content = {} }: Span): L
   const { prompt, messages, reply } = content;
   const reason = finishReason && (FINISH_REASONS[finishReason] ?? finishReason);
   return {
-    "gen_ai.provider.name": providerOf(name),
+    "gen_ai.provider.name": providerOf(name, model),
     "gen_ai.request.model": name,
     "gen_ai.response.finish_reasons": reason ? [reason] : undefined,
     "gen_ai.response.time_to_first_chunk": firstTokenMs === undefined ? undefined : firstTokenMs / 1000,

@@ -177,7 +177,7 @@ export class SpanFold {
     this.#modelCall = undefined;
     const finishReason =
       toolCalls.length > 0 && finished.finishReason === "stop" ? "tool_calls" : finished.finishReason;
-    span.model = { usage, cost, finishReason, firstTokenMs };
+    span.model = { provider: finished.provider, usage, cost, finishReason, firstTokenMs };
     span.facts = { ...span.facts, outcome, cost };
     const reply = outcome === "ok" || text ? { text, reasoning, toolCalls } : undefined;
     this.#end(span, { reply }, outcome === "ok" ? undefined : (failure ?? { code: outcome, message: "" }));

@@ -29,6 +29,7 @@ export interface RunFacts {
 }
 
 export interface ModelFacts {
+  provider: string;
   usage: Usage | undefined;
   cost: string | undefined;
   finishReason: FinishReason | "tool_calls" | undefined;
@@ -81,8 +82,18 @@ const MAKERS: [RegExp, string][] = [
   [/^(mistral|ministral|codestral)-/, "mistral_ai"],
 ];
 
-/** The log names the model and not who served it, so this is the maker that the name implies, if any. */
-export function providerOf(model: string): string | undefined {
+/** Where OpenTelemetry's name for a provider is not the price list's. */
+const TRACE_NAMES = new Map([
+  ["aws", "aws.bedrock"],
+  ["azure", "azure.ai.openai"],
+  ["google", "gcp.gemini"],
+  ["mistral", "mistral_ai"],
+  ["x-ai", "x_ai"],
+]);
+
+/** Who served a model call. Where the log does not say, this is the maker that the model's name implies, if any. */
+export function providerOf(model: string, facts: ModelFacts | undefined): string | undefined {
+  if (facts?.provider) return TRACE_NAMES.get(facts.provider) ?? facts.provider;
   const name = model.slice(model.lastIndexOf("/") + 1);
   return MAKERS.find(([pattern]) => pattern.test(name))?.[1];
 }

@@ -10,6 +10,7 @@ import type { Agent, Model } from "../../core/spec/types.js";
 import type { Prompt } from "../../gen/runnel/v1/record.js";
 import type { History } from "./history.js";
 import type { Permit } from "./permit.js";
+import { isPriced } from "./pricing.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
 import type { Toolbox } from "./toolbox.js";
@@ -52,7 +53,7 @@ export class AgentLoop {
   planModelCall(draft: Draft): boolean {
     const { runtime, run, permit } = this.options;
     const model = this.#modelAt(draft.state.modelIndex).name;
-    if (draft.state.admission.budgeted && !runtime.prices.has(model)) {
+    if (draft.state.admission.budgeted && !isPriced(runtime, model)) {
       decideWork(draft, {
         kind: "fail",
         failure: { code: "CostUnknown", message: `The model ${model} has no price, so limits.maxCost cannot be kept.` },

@@ -1,20 +1,22 @@
 import { z } from "zod";
 import { describeIssues, messageOf } from "../../core/check.js";
 import { clip, oversize } from "../../core/content.js";
-import { costOf } from "../../core/cost.js";
+import { isCost } from "../../core/cost.js";
 import { CALLS_PER_TURN_MAX, CONTENT_BYTES_MAX } from "../../core/limits.js";
 import {
   ModelError,
-  type ModelCall,
   type ModelDelta,
   type ModelErrorKind,
   type ModelRequest,
+  type TokenUsage,
 } from "../../core/model.js";
 import type { RunState } from "../../core/run/state.js";
 import type { ModelResult, Work } from "../../core/run/work.js";
 import type { Effect } from "../../gen/runnel/v1/record.js";
 import { CallContext, type Flight } from "./flight.js";
 import type { LiveReply } from "./live-reply.js";
+import type { RoutedCall } from "./models/http.js";
+import { costOfCall } from "./pricing.js";
 import { modelFor, type Runtime } from "./runtime.js";
 
 const tokens = z.int().min(0).default(0);
@@ -22,9 +24,11 @@ const usageSchema = z.object({
   input: tokens,
   cacheRead: tokens,
   cacheWrite: tokens,
+  cacheWrite1h: z.int().min(0).optional(),
   output: tokens,
   reasoning: tokens,
 });
+const costSchema = z.string().max(40).refine(isCost, "must be a decimal such as 0.15");
 
 /** A `ModelClient` is outside code, so its reply is checked like any other input. */
 const replySchema = z.object({
@@ -38,6 +42,7 @@ const replySchema = z.object({
   finishReason: z.enum(["stop", "length", "refusal"]).default("stop"),
   rawFinishReason: z.string().default(""),
   usage: usageSchema.nullish(),
+  cost: costSchema.optional(),
 });
 
 const FAILURE_CODES: Record<ModelErrorKind, string> = {
@@ -61,6 +66,7 @@ const NOTHING: ModelResult = {
   reasoning: "",
   toolCalls: [],
   rawFinishReason: "",
+  provider: "",
   providerState: "",
   failure: undefined,
   durationMs: 0,
@@ -81,6 +87,7 @@ type Finish = Extract<Work, { kind: "finishModelCall" }>;
 /** Makes one model call. Never fails, and does not wait for a client that ignores its signal. */
 export function callModel(options: ModelCallOptions): Promise<Work> {
   const { runtime, state, request, flight, live } = options;
+  const client = modelFor(runtime, request.model);
   return new Promise((resolve) => {
     let open = true;
     let firstTokenMs: number | undefined;
@@ -88,10 +95,12 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
       if (!open) return;
       open = false;
       clearTimeout(idle);
-      const cost = costOf(result.usage, runtime.prices.get(request.model));
+      const provider = clip(String(client?.provider ?? ""), 64);
+      const cost = costOfCall(runtime, request.model, { provider, usage: result.usage, cost: result.cost });
+      delete (result.usage as TokenUsage | undefined)?.cacheWrite1h;
       resolve({
         kind: "finishModelCall",
-        result: { ...result, cost, firstTokenMs, durationMs: flight.elapsedMs },
+        result: { ...result, provider, cost, firstTokenMs, durationMs: flight.elapsedMs },
         setback,
       });
     };
@@ -108,7 +117,8 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
     );
     flight.onAbort(() => end({ result: { ...NOTHING, ...live.soFar, outcome: "cancelled" } }));
 
-    const call: ModelCall = Object.assign(new CallContext(state, flight), {
+    const call: RoutedCall = Object.assign(new CallContext(state, flight), {
+      http: runtime.http,
       onDelta(delta: ModelDelta) {
         if (!open) return;
         firstTokenMs ??= flight.elapsedMs;
@@ -119,7 +129,6 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
     });
     void (async () => {
       try {
-        const client = modelFor(runtime, request.model);
         if (!client) throw new Error(`This executor does not serve the model ${request.model}.`);
         end({ result: resultOf(await client.call(request, call), options) });
       } catch (error) {
@@ -146,6 +155,7 @@ function resultOf(given: unknown, { live, effectOf }: ModelCallOptions): ModelRe
     ...said,
     outcome: "ok",
     usage: reply.usage ?? undefined,
+    cost: reply.cost,
     providerState: reply.providerState.toWellFormed(),
     finishReason: reply.finishReason,
     rawFinishReason: clip(reply.rawFinishReason, 128),
@@ -170,6 +180,7 @@ function failureOf(error: unknown): Omit<Finish, "kind"> {
     result: {
       ...NOTHING,
       usage: usageSchema.safeParse(error.usage).data,
+      cost: costSchema.safeParse(error.cost).data,
       failure: { code: FAILURE_CODES[error.kind], message },
     },
     setback: { ...setback, retryable: error.retryable, afterMs },

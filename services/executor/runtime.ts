@@ -27,7 +27,10 @@ export interface Runtime {
   secrets: Secrets;
 }
 
-/** A client that names the model comes before one that takes any. */
+/** A client that names the model comes first. Of those that take any, one that prefers other names comes last. */
 export function modelFor({ models }: Runtime, name: string): ModelClient | undefined {
-  return models.find((client) => client.models?.includes(name)) ?? models.find((client) => !client.models);
+  const named = models.find((client) => client.models?.includes(name));
+  if (named) return named;
+  const open = models.filter((client) => !client.models);
+  return open.find((client) => client.prefers?.(name)) ?? open.find((client) => !client.prefers) ?? open[0];
 }

@@ -7,6 +7,7 @@ import type { ExecutorNote, Grant, Hello, Lease, Offer } from "../../gen/runnel/
 import type { SchedulerService } from "../../platform/rpc/services.js";
 import { Attachment } from "./attachment.js";
 import { Attempt, type Host } from "./attempt.js";
+import { pricesOffered } from "./pricing.js";
 import type { Runtime } from "./runtime.js";
 import { WarmRuns } from "./warm-runs.js";
 
@@ -118,7 +119,7 @@ export class Executor implements Host {
   }
 
   #offer(): Offer {
-    const { models, registry, approvalSelectors, prices, modelLimits } = this.runtime;
+    const { models, registry, approvalSelectors, modelLimits } = this.runtime;
     const { ownTools, tenantTools } = this.runtime;
     const tools = [...registry.tools, ...[...ownTools.values()].filter(({ name }) => !registry.get(name))];
     return {
@@ -131,7 +132,7 @@ export class Executor implements Host {
         effect: declaredEffect,
         inputSchemaJson: definition.inputSchemaJson,
       })),
-      pricedModels: [...prices.keys()],
+      ...pricesOffered(this.runtime),
       modelLimits,
       approvalSelectors: [...approvalSelectors],
     };

@@ -9,6 +9,7 @@ import { validateSpec, type ValidationContext } from "../../core/spec/validate.j
 import { parseSpec, versionOf } from "../../core/spec/version.js";
 import type { Offer } from "../../gen/runnel/internal/v1/scheduler.js";
 import type * as proto from "../../gen/runnel/v1/runnel.js";
+import { hasListPrice } from "../../platform/price-list.js";
 import type { CallContext } from "../../platform/rpc/service.js";
 import type { GatewayService } from "../../platform/rpc/services.js";
 import { mustNotBeToken } from "./access.js";
@@ -56,6 +57,11 @@ function servedContext(offers: Offer[], tenant: string): ValidationContext {
     models: offers.some(({ anyModel }) => anyModel) ? undefined : [...new Set(offers.flatMap(({ models }) => models))],
     permitted: (name) => permits.some((permitted) => permitted?.(name) !== false),
     pricedModels: offers.flatMap(({ pricedModels }) => pricedModels),
+    hasListPrice: (model) =>
+      offers.some(
+        ({ models, pricedProviders }) =>
+          !models.includes(model) && pricedProviders.some((it) => hasListPrice(it, model)),
+      ),
     approvalSelectors: offers.flatMap(({ approvalSelectors }) => approvalSelectors),
   };
 }

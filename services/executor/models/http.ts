@@ -1,5 +1,6 @@
 import type { Dispatcher } from "undici";
-import { ModelError } from "../../../core/model.js";
+import { ModelError, type ModelCall } from "../../../core/model.js";
+import { Egress } from "../../../platform/egress/egress.js";
 import type { Endpoint } from "./endpoint.js";
 
 export type ResponseHeaders = Record<string, string | string[] | undefined>;
@@ -14,17 +15,20 @@ export interface BodyReader {
 /** How long a response that has said everything may take to end, which keeps its connection for the next call. */
 const LINGER_MS = 100;
 
-let agent: Promise<Dispatcher> | undefined;
+/** An executor's calls carry its way out. */
+export type RoutedCall = ModelCall & { readonly http?: Pick<Egress, "dispatcher"> };
+
+/** For a client that is called outside an executor. */
+const direct = new Egress();
 
 /** The one place where a request to a model leaves the process. It follows no redirect and never retries. */
 export async function post(
   endpoint: Endpoint,
   body: string,
-  signal: AbortSignal,
+  { signal, http = direct }: RoutedCall,
   readerFor: (status: number, headers: ResponseHeaders) => BodyReader,
 ): Promise<void> {
-  // Loaded on first use, as many processes never call a provider.
-  const dispatcher = await (agent ??= import("undici").then(({ Agent }) => new Agent()));
+  const dispatcher = await http.dispatcher("operator");
   signal.throwIfAborted();
   const { url, headers, idleSeconds } = endpoint;
   const idleMs = Math.ceil(idleSeconds * 1000);

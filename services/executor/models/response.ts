@@ -32,7 +32,7 @@ export async function requestReply(
   decoder: ReplyDecoder,
 ): Promise<ModelReply> {
   try {
-    await post(endpoint, body, call.signal, (status, headers) => readerFor(endpoint, status, headers, decoder));
+    await post(endpoint, body, call, (status, headers) => readerFor(endpoint, status, headers, decoder));
     return decoder.reply();
   } catch (error) {
     if (!(error instanceof ModelError) || !decoder.usage) throw error;
