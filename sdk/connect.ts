@@ -2,8 +2,9 @@ import { z } from "zod";
 import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
 import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
-import { RpcClient } from "../platform/rpc/client.js";
+import { addressesSchema } from "../platform/rpc/addresses.js";
 import { overLink } from "../platform/rpc/link-client.js";
+import { Replicas } from "../platform/rpc/replicas.js";
 import { clientTlsSchema, type ClientTls } from "../platform/tls/client.js";
 import { Client } from "./client.js";
 import type { Scope } from "./types.js";
@@ -19,7 +20,7 @@ export interface ConnectOptions {
 }
 
 const connectionSchema = z.strictObject({
-  address: z.string().regex(/^(\[[^\]\s]+\]|[^\s:/]+):\d{1,5}$/, "must be host:port, with no scheme"),
+  address: addressesSchema,
   key: z
     .string("is required")
     .trim()
@@ -36,19 +37,24 @@ const connectionSchema = z.strictObject({
 
 export function dial(address: string, options: ConnectOptions) {
   const { key, scope, retrySeconds, tls } = check(connectionSchema, { address, ...options }, "", ConfigError);
-  const rpc = new RpcClient("the gateway", address, key, tls);
-  // These come by the thousand, and a gRPC call of its own costs each a fifth of all that its Run does.
-  const { ask, dispatch } = overLink(RunnelServiceDefinition, rpc);
+  const rpc = new Replicas("the gateway", address, { key, tls });
+  const gateway = rpc.service(RunnelServiceDefinition, {
+    open(client) {
+      // These come by the thousand, and a gRPC call of its own costs each a fifth of all that its Run does.
+      const { ask, dispatch } = overLink(RunnelServiceDefinition, client);
+      return { ...client.service(RunnelServiceDefinition), ask, dispatch };
+    },
+  });
   return {
     rpc,
-    gateway: { ...rpc.service(RunnelServiceDefinition), ask, dispatch },
+    gateway,
     key,
     scope,
     patienceMs: retrySeconds * 1000,
   };
 }
 
-/** A Client of the gateway at "host:port". It connects on the first call. */
+/** A Client of the gateway at "host:port", or of several with commas between. It connects on the first call. */
 export function connect(address: string, options: ConnectOptions): Client {
   const { rpc, ...transport } = dial(address, options);
   return new Client({ ...transport, close: () => rpc.close() });

@@ -3,7 +3,8 @@ import { z } from "zod";
 import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
 import type { Logger } from "../platform/logger.js";
-import type { Storage } from "../platform/storage/storage.js";
+import type { SharedStorage } from "../platform/storage/shared-storage.js";
+import type { RunAddress, Storage } from "../platform/storage/storage.js";
 import { getBlob } from "../services/log/blobs.js";
 import { openTelemetry } from "../services/projections/export/open-telemetry.js";
 import { exportSchema, headerValue, httpUrl, type ExportOptions } from "../services/projections/export/options.js";
@@ -82,6 +83,22 @@ export function prepareExports(
       );
     }
     const { openExports } = await import("../services/projections/export/exports.js");
-    return openExports(checked, { storage, logger, readBlob: (run, hash) => getBlob(storage, run, hash) });
+    return openExports(checked, exporterOptions(storage, logger));
   };
+}
+
+/** As `prepareExports`, for one of several processes that are given the same options. */
+export function prepareElectedExports(
+  options: ExportOptions,
+): (storage: SharedStorage, logger: Logger) => Promise<{ close(): Promise<void> }> {
+  const checked = check(exportSchema, options, "options", ConfigError);
+  return async (storage, logger) => {
+    if (!checked.langsmith && !checked.telemetry) return { close: () => Promise.resolve() };
+    const { electExports } = await import("../services/projections/export/elected-exports.js");
+    return electExports(checked, exporterOptions(storage, logger));
+  };
+}
+
+function exporterOptions<Given extends Storage>(storage: Given, logger: Logger) {
+  return { storage, logger, readBlob: (run: RunAddress, hash: string) => getBlob(storage, run, hash) };
 }

@@ -1,6 +1,6 @@
 import type { Logger } from "../platform/logger.js";
 import { openJetStream } from "../platform/storage/jetstream/index.js";
-import type { Storage } from "../platform/storage/storage.js";
+import type { SharedStorage } from "../platform/storage/shared-storage.js";
 import type { Settings } from "./settings.js";
 import { serverLinksIn } from "./tls.js";
 
@@ -44,13 +44,14 @@ export class Lifetime {
   }
 }
 
-export function openStorageAt(url: string, settings: Settings, logger: Logger): Promise<Storage> {
+export function openStorageAt(url: string, settings: Settings, logger: Logger): Promise<SharedStorage> {
   return openJetStream({
     url,
     token: settings.NATS_TOKEN,
     monitorUrls: settings.NATS_MONITOR_URL?.split(",").map((monitor) => monitor.trim()),
     acceptUnsynced: settings.RUNNEL_ACCEPT_UNSYNCED,
     streams: settings.RUNNEL_STREAMS,
+    replicas: settings.RUNNEL_REPLICAS,
     logger,
     ...serverLinksIn(settings),
   });

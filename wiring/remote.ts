@@ -3,15 +3,24 @@ import { LogServiceDefinition } from "../gen/runnel/internal/v1/log.js";
 import { SchedulerServiceDefinition } from "../gen/runnel/internal/v1/scheduler.js";
 import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
 import type { Logger } from "../platform/logger.js";
-import type { RpcClient } from "../platform/rpc/client.js";
 import { overLink } from "../platform/rpc/link-client.js";
 import { linkTo, routesTo } from "../platform/rpc/link-server.js";
 import { addReflection } from "../platform/rpc/reflection.js";
+import type { Replicas } from "../platform/rpc/replicas.js";
 import type { Guard, RpcServer } from "../platform/rpc/server.js";
 import type { LogService, SchedulerService } from "../platform/rpc/services.js";
+import { slotOf } from "../platform/storage/jetstream/subjects.js";
 import type { Gateway } from "../services/gateway/service.js";
 
-export const logAt = (client: RpcClient): LogService => overLink(LogServiceDefinition, client);
+/** A Run's calls go to one replica, which then has its fold at hand. */
+export const logAt = (replicas: Replicas): LogService =>
+  replicas.service(LogServiceDefinition, {
+    open: (client) => overLink(LogServiceDefinition, client),
+    slotOf(request) {
+      const { runId } = request as { runId?: string };
+      return runId ? slotOf(runId) : undefined;
+    },
+  });
 
 export function addLog(server: RpcServer, log: LogService, guard: Guard, logger: Logger): void {
   server.add(LinkServiceDefinition, linkTo(routesTo(LogServiceDefinition, log), server.calls, logger), guard);

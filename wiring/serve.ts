@@ -5,15 +5,16 @@ import { ProjectionsServiceDefinition } from "../gen/runnel/internal/v1/projecti
 import { SchedulerServiceDefinition } from "../gen/runnel/internal/v1/scheduler.js";
 import { openPostgres } from "../platform/database/postgres.js";
 import type { Logger } from "../platform/logger.js";
-import { RpcClient } from "../platform/rpc/client.js";
+import { Replicas } from "../platform/rpc/replicas.js";
 import { RpcServer, type Guard } from "../platform/rpc/server.js";
+import type { SharedStorage } from "../platform/storage/shared-storage.js";
 import { startGateway } from "../services/gateway/service.js";
 import { Log } from "../services/log/service.js";
 import { Projections } from "../services/projections/service.js";
-import { Scheduler } from "../services/scheduler/service.js";
+import { ElectedScheduler } from "../services/scheduler/elected.js";
 import { loadConfig } from "./config-file.js";
 import { prepareExecutor } from "./executor.js";
-import { exportOptionsIn, prepareExports } from "./exports.js";
+import { exportOptionsIn, prepareElectedExports } from "./exports.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway, addLog, logAt } from "./remote.js";
 import { PORTS, required, type ServiceName, type Settings } from "./settings.js";
@@ -28,73 +29,115 @@ function internalGuard(internalKey: string): Guard {
   };
 }
 
+/** What every service is started from. What it adds to `lifetime` is closed in the reverse order. */
+interface Parts {
+  settings: Settings;
+  logger: Logger;
+  lifetime: Lifetime;
+  server: RpcServer;
+  guard: Guard;
+  drainMs: number;
+  /** Readiness then depends on it. */
+  openStorage(this: void): Promise<SharedStorage>;
+  replicasOf(this: void, service: ServiceName, addresses: string, healthService?: string): Replicas;
+}
+
+const remoteLog = ({ replicasOf, settings }: Parts) => logAt(replicasOf("log", settings.RUNNEL_LOG_ADDRESS));
+
+/** A standby is ready, so it is the service's own health that tells the active one. */
+const remoteScheduler = ({ replicasOf, settings }: Parts) =>
+  replicasOf("scheduler", settings.RUNNEL_SCHEDULER_ADDRESS, SchedulerServiceDefinition.fullName).service(
+    SchedulerServiceDefinition,
+  );
+
+/** Callers are sent elsewhere, and then turned away, before what they would call is closed. */
+function drainFirst({ lifetime, server, drainMs }: Parts): void {
+  lifetime.add({ close: () => server.drain(drainMs).finally(() => server.close()) });
+}
+
+const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
+  async gateway(parts) {
+    const { settings, logger, lifetime, server, replicasOf, openStorage } = parts;
+    const rootKey = required(settings, "RUNNEL_KEY", "gateway");
+    const links = { log: remoteLog(parts), scheduler: remoteScheduler(parts), logger };
+    const projections = replicasOf("projections", settings.RUNNEL_PROJECTIONS_ADDRESS).service(
+      ProjectionsServiceDefinition,
+    );
+    const gateway = lifetime.add(await startGateway({ ...links, projections, rootKey, storage: await openStorage() }));
+    addGateway(server, gateway, links);
+    drainFirst(parts);
+  },
+
+  async log(parts) {
+    const { logger, server, guard, openStorage } = parts;
+    addLog(server, new Log(await openStorage()), guard, logger);
+    drainFirst(parts);
+  },
+
+  async scheduler(parts) {
+    const { settings, logger, lifetime, server, guard, openStorage } = parts;
+    const scheduler = new ElectedScheduler({
+      storage: await openStorage(),
+      log: remoteLog(parts),
+      logger,
+      leaseMs: Math.round(settings.RUNNEL_LEASE_SECONDS * 1000),
+      onChange: () => server.health.update(),
+    });
+    // Its calls are answered at once, and its streams must move now: handing over is all its drain.
+    lifetime.add({ close: () => (server.health.stop(), scheduler.close()) });
+    lifetime.dependOn(scheduler.failed);
+    await scheduler.start();
+    server.add(SchedulerServiceDefinition, scheduler.service, guard);
+    server.health.add(SchedulerServiceDefinition.fullName, () => scheduler.active !== undefined);
+  },
+
+  async executor(parts) {
+    const { settings, logger, lifetime, server, drainMs } = parts;
+    const { models, options } = await loadConfig(required(settings, "RUNNEL_CONFIG", "executor"));
+    const links = { log: remoteLog(parts), scheduler: remoteScheduler(parts), logger };
+    const executor = prepareExecutor(models, options)(links);
+    server.health.need(() => executor.isLeased);
+    lifetime.add({ close: () => (server.health.stop(), executor.close(drainMs)) });
+  },
+
+  async projections(parts) {
+    const { settings, logger, lifetime, server, guard, openStorage } = parts;
+    const url = required(settings, "DATABASE_URL", "projections");
+    const openDatabase = () => Promise.resolve(openPostgres(url, logger, serverLinksIn(settings)));
+    const startExports = prepareElectedExports(exportOptionsIn(settings));
+    const storage = await openStorage();
+    lifetime.add(await startExports(storage, logger));
+    const projections = lifetime.add(new Projections({ storage, logger, openDatabase }));
+    projections.start();
+    server.add(ProjectionsServiceDefinition, projections, guard);
+    drainFirst(parts);
+  },
+};
+
 /** Runs one service in this process, joined to the others over gRPC. */
 export function serve(name: ServiceName, settings: Settings, logger: Logger): Promise<Running> {
   return Lifetime.of(async (lifetime) => {
-    const internalKey = required(settings, "RUNNEL_INTERNAL_KEY", name);
-    const guard = internalGuard(internalKey);
+    const key = required(settings, "RUNNEL_INTERNAL_KEY", name);
     const server = lifetime.add(new RpcServer(logger, identityIn(settings)));
     const address = await server.listen(settings.RUNNEL_HOST, settings.RUNNEL_PORT ?? PORTS[name]);
-
-    const clientOf = (service: string, at: string) =>
-      lifetime.add(new RpcClient(`the ${service} service`, at, internalKey, clientTlsIn(settings)));
-    const openStorage = async () =>
-      lifetime.add(await openStorageAt(required(settings, "NATS_URL", name), settings, logger));
-    const remoteLog = () => logAt(clientOf("log", settings.RUNNEL_LOG_ADDRESS));
-    const remoteScheduler = () =>
-      clientOf("scheduler", settings.RUNNEL_SCHEDULER_ADDRESS).service(SchedulerServiceDefinition);
-
-    switch (name) {
-      case "gateway": {
-        const rootKey = required(settings, "RUNNEL_KEY", name);
-        const links = { log: remoteLog(), scheduler: remoteScheduler(), logger };
-        const projections = clientOf("projections", settings.RUNNEL_PROJECTIONS_ADDRESS).service(
-          ProjectionsServiceDefinition,
-        );
-        addGateway(
-          server,
-          lifetime.add(await startGateway({ ...links, projections, rootKey, storage: await openStorage() })),
-          links,
-        );
-        break;
-      }
-      case "log":
-        addLog(server, new Log(await openStorage()), guard, logger);
-        break;
-      case "scheduler": {
-        const leaseMs = Math.round(settings.RUNNEL_LEASE_SECONDS * 1000);
-        const scheduler = new Scheduler({
-          storage: await openStorage(),
-          log: remoteLog(),
-          logger,
-          leaseMs,
-          alone: false,
-        });
-        await scheduler.start();
-        lifetime.dependOn(lifetime.add(scheduler).ended);
-        server.add(SchedulerServiceDefinition, scheduler, guard);
-        break;
-      }
-      case "executor": {
-        const { models, options } = await loadConfig(required(settings, "RUNNEL_CONFIG", name));
-        const executor = prepareExecutor(models, options)({ log: remoteLog(), scheduler: remoteScheduler(), logger });
-        lifetime.add({ close: () => executor.close(settings.RUNNEL_DRAIN_SECONDS * 1000) });
-        server.serve();
-        return address;
-      }
-      case "projections": {
-        const url = required(settings, "DATABASE_URL", name);
-        const openDatabase = () => Promise.resolve(openPostgres(url, logger, serverLinksIn(settings)));
-        const startExports = prepareExports(exportOptionsIn(settings));
-        const storage = await openStorage();
-        lifetime.add(await startExports(storage, logger));
-        const projections = lifetime.add(new Projections({ storage, logger, openDatabase }));
-        projections.start();
-        server.add(ProjectionsServiceDefinition, projections, guard);
-      }
-    }
-    // Callers are turned away before what they would call is closed.
-    lifetime.add(server).serve();
+    await STARTS[name]({
+      settings,
+      logger,
+      lifetime,
+      server,
+      guard: internalGuard(key),
+      drainMs: settings.RUNNEL_DRAIN_SECONDS * 1000,
+      async openStorage() {
+        const storage = lifetime.add(await openStorageAt(required(settings, "NATS_URL", name), settings, logger));
+        server.health.need(() => storage.isReachable);
+        return storage;
+      },
+      replicasOf: (service, addresses, healthService) =>
+        lifetime.add(
+          new Replicas(`the ${service} service`, addresses, { key, tls: clientTlsIn(settings), healthService }),
+        ),
+    });
+    server.serve();
     return address;
   });
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
+import { addressesSchema } from "../platform/rpc/addresses.js";
 import { LEASE_SECONDS } from "./backend.js";
 import { EXPORT_SETTINGS } from "./exports.js";
 import { TLS_SETTINGS } from "./tls.js";
@@ -11,11 +12,7 @@ export type ServiceName = keyof typeof PORTS;
 const key = z
   .string()
   .regex(/^[!-~]{16,512}$/, "must be 16 to 512 visible ASCII characters; `openssl rand -hex 32` makes one");
-const address = (service: ServiceName) =>
-  z
-    .string()
-    .regex(/^\S+:\d+$/, "must be host:port")
-    .default(`127.0.0.1:${PORTS[service]}`);
+const address = (service: ServiceName) => addressesSchema.default(`127.0.0.1:${PORTS[service]}`);
 
 const settingsSchema = z.object({
   NATS_URL: z.string().optional(),
@@ -24,6 +21,7 @@ const settingsSchema = z.object({
   DATABASE_URL: z.string().optional(),
   RUNNEL_ACCEPT_UNSYNCED: z.stringbool().default(false),
   RUNNEL_STREAMS: z.coerce.number().int().min(1).max(64).default(1),
+  RUNNEL_REPLICAS: z.coerce.number().int().min(1).max(5).default(1),
   RUNNEL_KEY: key.optional(),
   RUNNEL_INTERNAL_KEY: key.optional(),
   RUNNEL_HOST: z.string().default("127.0.0.1"),

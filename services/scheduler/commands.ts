@@ -1,4 +1,4 @@
-import { CorruptLog, NewerFormat } from "../../core/errors.js";
+import { CorruptLog, NewerFormat, Unavailable } from "../../core/errors.js";
 import type { Command } from "../../core/run/decide.js";
 import type { Logger } from "../../platform/logger.js";
 import { retrying } from "../../platform/retry.js";
@@ -14,6 +14,7 @@ export class Commands {
     readonly log: LogService,
     private readonly logger: Logger,
     private readonly onUnreadable: (runId: string, error: unknown) => void,
+    private readonly mayAct: () => boolean,
   ) {}
 
   retrying<Result>(call: () => Promise<Result>): Promise<Result> {
@@ -23,7 +24,11 @@ export class Commands {
   /** Never fails. Tells whether the command was decided. */
   async give(runId: string, command: Command): Promise<boolean> {
     try {
-      await this.retrying(() => this.log.command({ runId, reach: undefined, command }));
+      await this.retrying(() => {
+        // One that has been replaced sees its executors leave, and would end Attempts that are alive and well.
+        if (!this.mayAct()) throw new Unavailable("This scheduler may have been replaced.");
+        return this.log.command({ runId, reach: undefined, command });
+      });
       return true;
     } catch (error) {
       this.failed(runId, error);

@@ -33,6 +33,7 @@ export class Follower {
   #unsaved = 0;
   #saving = Promise.resolve();
   #tailing = Promise.resolve();
+  #onTaken: (() => void) | undefined;
 
   constructor(private readonly options: FollowerOptions) {}
 
@@ -44,18 +45,20 @@ export class Follower {
     for (const runId of snapshot.aside) table.aside.add(runId);
     for (const runId of snapshot.newer) table.newer.add(runId);
     for (const facts of snapshot.rows) table.add(facts);
-    await new Promise<void>((resolve, reject) => {
-      const check = (): void =>
-        void (heads.every((head, stream) => (this.#checkpoint[stream] ?? 0) >= head) && resolve());
-      check();
-      this.#tailing = storage.tail(
-        [...this.#checkpoint],
-        (commits) => (this.#take(commits), check()),
-        this.#stop.signal,
-      );
-      this.#tailing.catch(reject);
-    });
+    this.#tailing = storage.tail([...this.#checkpoint], (commits) => this.#take(commits), this.#stop.signal);
+    await this.#reach(heads);
     for (const runId of snapshot.aside) void this.#reconsider(runId);
+  }
+
+  /** As `start`, for a table that has been following. It outlasts an outage, and ends early on `close`. */
+  async catchUp(): Promise<void> {
+    const { signal } = this.#stop;
+    await this.#reach(
+      await retrying(
+        async () => (signal.aborted ? [] : this.options.storage.heads()),
+        () => true,
+      ),
+    );
   }
 
   /** Rejects if the table can no longer follow the streams. */
@@ -63,11 +66,19 @@ export class Follower {
     return this.#tailing;
   }
 
-  async close(): Promise<void> {
+  async close(save: boolean): Promise<void> {
     this.#stop.abort();
     await this.#tailing.catch(() => undefined);
-    if (this.#unsaved > 0) this.#save();
+    if (save && this.#unsaved > 0) this.#save();
     await this.#saving;
+  }
+
+  #reach(heads: number[]): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#onTaken = () => heads.every((head, stream) => (this.#checkpoint[stream] ?? 0) >= head) && resolve();
+      this.#onTaken();
+      this.#tailing.then(resolve, reject);
+    });
   }
 
   #take(commits: StoredCommit[]): void {
@@ -86,7 +97,9 @@ export class Follower {
     }
     this.options.onBatch(admissions);
     this.#unsaved += commits.length;
-    if (this.#unsaved >= Math.max(COMMITS_PER_SNAPSHOT, table.rows.size)) this.#save();
+    // Two that saved at once would leave one snapshot behind for ever.
+    if (table.isActive && this.#unsaved >= Math.max(COMMITS_PER_SNAPSHOT, table.rows.size)) this.#save();
+    this.#onTaken?.();
   }
 
   /** Tells whether the Commit admitted the Run. */

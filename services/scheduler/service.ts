@@ -22,6 +22,8 @@ export interface SchedulerOptions {
   leaseMs: number;
   /** No executor can have outlived an earlier scheduler, so there is no need to wait for any. */
   alone: boolean;
+  /** Where another may take over: whether none can have. It writes nothing while this is false. */
+  mayAct?: () => boolean;
 }
 
 const CHECKS_PER_LEASE = 5;
@@ -38,9 +40,14 @@ export class Scheduler implements SchedulerService {
   #opening: NodeJS.Timeout | undefined;
 
   constructor(options: SchedulerOptions) {
-    const { storage, log, logger, leaseMs, alone } = options;
+    const { storage, log, logger, leaseMs, alone, mayAct = () => true } = options;
     this.#options = options;
-    const commands = (this.#commands = new Commands(log, logger, (runId, error) => table.setAside(runId, error)));
+    const commands = (this.#commands = new Commands(
+      log,
+      logger,
+      (runId, error) => table.setAside(runId, error),
+      mayAct,
+    ));
     const table: Table = (this.#table = new Table({
       commands,
       logger,
@@ -62,7 +69,20 @@ export class Scheduler implements SchedulerService {
   }
 
   async start(): Promise<void> {
-    await this.#follower.start();
+    await this.follow();
+    this.activate();
+  }
+
+  /** Builds the table and keeps it current, but acts on nothing. */
+  follow(): Promise<void> {
+    return this.#follower.start();
+  }
+
+  catchUp(): Promise<void> {
+    return this.#follower.catchUp();
+  }
+
+  activate(): void {
     this.#table.activate();
     this.#family.recover();
     const open = (): void => this.#granter.open();
@@ -76,12 +96,13 @@ export class Scheduler implements SchedulerService {
   }
 
   async close(): Promise<void> {
+    const saves = this.#table.isActive && (this.#options.mayAct?.() ?? true);
     this.#granter.close();
     clearTimeout(this.#opening);
     this.#commands.closed = true;
     this.#table.close();
     for (const executor of this.#executors.values()) this.#forget(executor);
-    await this.#follower.close();
+    await this.#follower.close(saves);
   }
 
   attach(peer: Peer<proto.AttachResponse>): Peer<proto.AttachRequest> {

@@ -9,6 +9,13 @@ import { telemetryDestination } from "./telemetry.js";
 /** How long closing waits for what is unsent. */
 const FLUSH_MS_MAX = 5000;
 
+export interface Exports {
+  /** It first waits a while for what is unsent, unless `flush` is false. */
+  close(options?: { flush: boolean }): Promise<void>;
+}
+
+type Leave = (flush: boolean) => Promise<void>;
+
 interface Shared {
   identity: unknown;
   exporter: Promise<Exporter>;
@@ -18,7 +25,7 @@ interface Shared {
 /** Sessions that share a store share its exporters, or each span would be sent once for each of them. */
 const running = new WeakMap<Storage, Map<string, Shared>>();
 
-async function join(destination: Destination, options: ExporterOptions): Promise<() => Promise<void>> {
+async function join(destination: Destination, options: ExporterOptions): Promise<Leave> {
   const { name, key, identity } = destination;
   const byKey = running.get(options.storage) ?? new Map<string, Shared>();
   running.set(options.storage, byKey);
@@ -31,8 +38,8 @@ async function join(destination: Destination, options: ExporterOptions): Promise
     byKey.delete(key);
     throw error;
   });
-  return async () => {
-    await exporter.flush(FLUSH_MS_MAX);
+  return async (flush) => {
+    if (flush) await exporter.flush(FLUSH_MS_MAX);
     if (--shared.users > 0) return;
     byKey.delete(key);
     await exporter.close();
@@ -43,9 +50,10 @@ async function join(destination: Destination, options: ExporterOptions): Promise
 export async function openExports(
   { langsmith, telemetry }: CheckedExports,
   options: ExporterOptions,
-): Promise<{ close(): Promise<void> }> {
-  const leaves: (() => Promise<void>)[] = [];
-  const close = async () => void (await Promise.all(leaves.splice(0).map((leave) => leave())));
+): Promise<Exports> {
+  const leaves: Leave[] = [];
+  const close = async ({ flush } = { flush: true }) =>
+    void (await Promise.all(leaves.splice(0).map((leave) => leave(flush))));
   try {
     if (langsmith) leaves.push(await join(langSmithDestination(langsmith), options));
     if (telemetry) leaves.push(await join(telemetryDestination(telemetry), options));
