@@ -6,6 +6,7 @@ import { check, messageOf } from "../core/check.js";
 import { parseDocument } from "../core/document.js";
 import { ConfigError } from "../core/errors.js";
 import type { ModelClient } from "../core/model.js";
+import { withPathsFrom } from "../platform/secrets/sources.js";
 import { authoritiesOf, clientTlsSchema } from "../platform/tls/client.js";
 import { grpcPolicy } from "../services/executor/grpc-policy.js";
 import { openaiCompatible } from "../services/executor/models/openai-compatible.js";
@@ -35,6 +36,8 @@ const fileSchema = z.strictObject({
   modelLimits: z.custom<RuntimeOptions["modelLimits"]>().optional(),
   approvalSelectors: z.custom<string[]>().optional(),
   concurrency: z.custom<number>().optional(),
+  http: z.custom<RuntimeOptions["http"]>().optional(),
+  secrets: z.array(z.unknown()).default([]),
 });
 
 const moduleSchema = z
@@ -42,10 +45,11 @@ const moduleSchema = z
     tools: z.custom<RuntimeOptions["tools"]>().optional(),
     models: z.array(z.custom<ModelClient>()).optional(),
     policy: z.custom<RuntimeOptions["policy"]>().optional(),
+    secrets: z.custom<RuntimeOptions["secrets"]>().optional(),
   })
   .refine(
-    ({ tools, models, policy }) => tools ?? models ?? policy,
-    "it exports none of `tools`, `models` and `policy`",
+    ({ tools, models, policy, secrets }) => tools ?? models ?? policy ?? secrets,
+    "it exports none of `tools`, `models`, `policy` and `secrets`",
   );
 
 export interface Config {
@@ -56,7 +60,7 @@ export interface Config {
 /** Reads an executor's JSON or YAML config, and the module of code that it names. */
 export async function loadConfig(path: string): Promise<Config> {
   try {
-    const { providers, module, policy, ...options } = check(
+    const { providers, module, policy, secrets, ...options } = check(
       fileSchema,
       parseDocument(await readFile(path, "utf8")) ?? {},
     );
@@ -76,6 +80,7 @@ export async function loadConfig(path: string): Promise<Config> {
       options: {
         ...options,
         tools: code.tools,
+        secrets: [secrets.map((source) => withPathsFrom(dirname(path), source)), code.secrets ?? []].flat(),
         policy: policy ? grpcPolicy(policy.address, { key: policy.keyEnv, tls: policy.tls }) : code.policy,
       },
     };

@@ -1,6 +1,7 @@
 import { readdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { z } from "zod";
+import { isFields } from "../../core/spec/loose.js";
 import { SECRET_NAME } from "../../core/spec/secret-name.js";
 import { hostPatternOf } from "../egress/hosts.js";
 import type { Secrets } from "./secrets.js";
@@ -37,6 +38,13 @@ const sourceSchema = z
   })
   .refine(({ env, file, dir }) => [env, file, dir].filter(Boolean).length === 1, "give one of `env`, `file` and `dir`")
   .refine(({ dir, tenants }) => dir ?? tenants, 'say whose it is in `tenants`: a list, or "all" to share it');
+
+/** For an entry of a config file, whose paths are relative to it. The entry is checked later. */
+export function withPathsFrom(folder: string, source: unknown): SecretSource {
+  if (!isFields(source)) return source as SecretSource;
+  const at = (path: unknown) => (typeof path === "string" && path ? resolve(folder, path) : path);
+  return { ...source, file: at(source.file), dir: at(source.dir) } as unknown as SecretSource;
+}
 
 function unlessAbsent(error: NodeJS.ErrnoException): undefined {
   if (error.code !== "ENOENT") throw error;
