@@ -8,10 +8,10 @@ test("in any Thread each call is followed by its result, in the order asked, und
   const settledLog = anyLog().filter((log) => log.at(-1)!.state.settlement !== undefined);
   const property = fc.property(fc.array(settledLog, { minLength: 1, maxLength: 3 }), (thread) => {
     const conversation = new Conversation();
-    for (const log of thread) {
+    for (const [index, log] of thread.entries()) {
       const transcript = new Transcript();
       for (const record of recordsOf(log)) transcript.add(record);
-      for (const entry of transcript.entries) conversation.add(entry);
+      conversation.catchUp(String(index), transcript);
     }
     const { messages } = conversation;
     const idsOf = (message) => message.toolCalls?.map(({ id }) => id) ?? [];

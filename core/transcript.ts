@@ -15,10 +15,16 @@ export type Entry = { seq: number; timeMs: number } & (
   | { role: "tool"; call: ToolCall; result: ToolCallFinished }
 );
 
+/** What changes the way that a model is sent the entries. `at` is how many of them came before it. */
+export type Mark = { at: number } & (
+  { memory: string } | { summary: string; model: string; kept: number; windowTokens: number }
+);
+
 /** The fold of a Run's content, apart from its protocol state. It takes whole Records that `evolve` has accepted. */
 export class Transcript {
   /** Only ever appended to. A Turn's results join it together, in the order that the model asked. */
   readonly entries: Entry[] = [];
+  readonly marks: Mark[] = [];
   /** The latest Turn's, which are numbered one after another. */
   #calls: { call: ToolCall; result: Entry | undefined }[] = [];
   #resultsOwed = 0;
@@ -44,8 +50,13 @@ export class Transcript {
         for (const entry of body.value.entries)
           this.entries.push({ seq, timeMs, role: "user", content: this.keptAt(entry) });
         break;
+      case "modelCallStarted":
+        if (body.value.memory) this.marks.push({ at: this.entries.length, memory: body.value.memory });
+        break;
       case "modelCallFinished": {
         const reply = body.value;
+        if (reply.compaction && reply.outcome === "ok")
+          this.marks.push({ at: this.entries.length, summary: reply.text, model: reply.model, ...reply.compaction });
         if (isSpoken(reply)) this.entries.push({ seq, timeMs, role: "assistant", reply });
         this.#calls = reply.toolCalls.map((call) => ({ call, result: undefined }));
         this.#resultsOwed = reply.toolCalls.length;

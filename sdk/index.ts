@@ -11,6 +11,8 @@ export type { Secret, Secrets } from "../platform/secrets/secrets.js";
 export type { SecretSource } from "../platform/secrets/sources.js";
 export { grpcPolicy } from "../services/executor/grpc-policy.js";
 export { openaiCompatible } from "../services/executor/models/openai-compatible.js";
+export type { Fact } from "../core/memory.js";
+export type { MemoryOwner, MemoryStore } from "../services/executor/memory.js";
 export type { CallCheck, Policy, Ruling, RunCheck, Verdict } from "../services/executor/policy.js";
 export { ToolRegistry } from "../services/executor/tools/registry.js";
 export { CallLost, tool, type Tool, type ToolContext, type ToolOptions } from "../services/executor/tools/tool.js";

@@ -3,12 +3,14 @@ import { check } from "../core/check.js";
 import { pricesSchema, type Prices } from "../core/cost.js";
 import { ConfigError } from "../core/errors.js";
 import type { ModelClient } from "../core/model.js";
+import { contextTokens } from "../core/spec/fields.js";
 import { selectorsSchema } from "../core/spec/schema.js";
 import { Egress } from "../platform/egress/egress.js";
 import { httpSchema, type HttpOptions } from "../platform/egress/options.js";
 import type { Logger } from "../platform/logger.js";
 import type { LogService, SchedulerService } from "../platform/rpc/services.js";
 import { secretsSchema, type SecretsOption } from "../platform/secrets/sources.js";
+import { logMemory, memoryToolsOf, type MemoryStore } from "../services/executor/memory.js";
 import type { Policy } from "../services/executor/policy.js";
 import { Executor } from "../services/executor/service.js";
 import { ToolRegistry } from "../services/executor/tools/registry.js";
@@ -25,6 +27,10 @@ export interface RuntimeOptions {
   prices?: Prices;
   /** By model name, over the whole deployment. Give every executor the same. */
   modelLimits?: Record<string, { concurrency?: number; requestsPerMinute?: number }>;
+  /** Each model's window, where its client does not know it. Compaction begins before it fills. */
+  contextTokens?: Record<string, number>;
+  /** Where `remember` keeps facts: beside the logs unless set. With `false` no Spec can have that tool. */
+  memory?: MemoryStore | false;
   /** The tools that each tenant may use, with "*" for the other tenants. A name may end in `*`. All for all unless set. */
   tenantTools?: Record<string, readonly string[]>;
   policy?: Policy;
@@ -44,6 +50,11 @@ function isPolicy(value: unknown): boolean {
   return checks.length > 0 && checks.every(isFunction);
 }
 
+function isMemory(value: unknown): boolean {
+  const { list, add, remove } = Object(value) as Record<string, unknown>;
+  return value === false || [list, add, remove].every(isFunction);
+}
+
 const runtimeSchema = z.strictObject({
   tools: z.array(z.custom<Tool>()).default([]),
   registry: z.instanceof(ToolRegistry).optional(),
@@ -58,6 +69,8 @@ const runtimeSchema = z.strictObject({
       }),
     )
     .default({}),
+  contextTokens: z.record(z.string(), contextTokens).default({}),
+  memory: z.custom<MemoryStore | false>(isMemory, "must be false, or have `list`, `add` and `remove`").optional(),
   tenantTools: z
     .record(
       z.string(),
@@ -90,36 +103,28 @@ export interface Links {
 /** Checks the options now, before anything is started, and gives what starts the executor. */
 export function prepareExecutor(models: readonly ModelClient[], options: RuntimeOptions): (links: Links) => Executor {
   check(modelsSchema, models, "model", ConfigError);
-  const {
-    tools,
-    registry = new ToolRegistry(),
-    concurrency,
-    prices,
-    modelLimits,
-    tenantTools,
-    policy,
-    approvalSelectors = [],
-    http,
-    secrets,
-  } = check(runtimeSchema, options, "options", ConfigError);
+  const checked = check(runtimeSchema, options, "options", ConfigError);
+  const { tools, registry = new ToolRegistry(), concurrency, approvalSelectors = [] } = checked;
   registry.register(...tools);
-  return ({ log, scheduler, logger }) =>
-    new Executor({
-      runtime: {
-        log,
-        logger,
-        models,
-        registry,
-        ownTools: new Map(),
-        tenantTools,
-        prices: new Map(Object.entries(prices)),
-        modelLimits,
-        policy,
-        approvalSelectors,
-        http: new Egress(http),
-        secrets,
-      },
-      scheduler,
-      concurrency,
-    });
+  return ({ log, scheduler, logger }) => {
+    const memory = checked.memory === false ? undefined : (checked.memory ?? logMemory(log));
+    const ownTools = memory ? memoryToolsOf(memory) : [];
+    const runtime = {
+      log,
+      logger,
+      models,
+      registry,
+      ownTools: new Map(ownTools.map((tool) => [tool.name, tool])),
+      tenantTools: checked.tenantTools,
+      prices: new Map(Object.entries(checked.prices)),
+      modelLimits: checked.modelLimits,
+      contextTokens: checked.contextTokens,
+      memory,
+      policy: checked.policy,
+      approvalSelectors,
+      http: new Egress(checked.http),
+      secrets: checked.secrets,
+    };
+    return new Executor({ runtime, scheduler, concurrency });
+  };
 }

@@ -21,6 +21,7 @@ export type Work =
   | { kind: "endAttempt"; reason: "parked" | "handed_back" | "throttled" }
   | { kind: "checkOutput"; schema: JsonSchema; reply: string }
   | { kind: "fail"; failure: Failure }
+  | { kind: "deliverMessages" }
   | ({ kind: "startModelCall" } & Pick<ModelCallStarted, "model" | "prompt"> & Partial<Omit<ModelCallStarted, "turn">>)
   | { kind: "finishModelCall"; result: ModelResult; setback?: Setback }
   | { kind: "loseToolCall"; call: number; reason: string }
@@ -53,10 +54,12 @@ export function decideWork(draft: Draft, work: Work): void {
       else draft.add({ $case: "outputProduced", value: { output: { text: "", json } } });
       break;
     }
+    case "deliverMessages":
+      deliverMessages(draft);
+      break;
     case "startModelCall": {
       const { model, prompt, memory = "", compaction } = work;
-      const entries = deliverable(state);
-      if (entries.length > 0) draft.add({ $case: "messagesDelivered", value: { entries } });
+      deliverMessages(draft);
       draft.add({ $case: "modelCallStarted", value: { turn: nextTurnOf(state), model, prompt, memory, compaction } });
       break;
     }
@@ -97,6 +100,11 @@ export function decideWork(draft: Draft, work: Work): void {
     }
   }
   draft.addOwed();
+}
+
+function deliverMessages(draft: Draft): void {
+  const entries = deliverable(draft.state);
+  if (entries.length > 0) draft.add({ $case: "messagesDelivered", value: { entries } });
 }
 
 /** Steers go with any model call. Follow-ups wait until the model has finished with everything else. */

@@ -161,12 +161,16 @@ export class SpanFold {
     this.#changes.push({ span, began: false });
   }
 
-  #startModelCall(root: Span, { turn, model, prompt }: log.ModelCallStarted): void {
+  #startModelCall(root: Span, { turn, model, prompt, compaction }: log.ModelCallStarted): void {
     const last = this.#turn;
     // A retry is shown with the same messages as the try before it.
     const before = turn === last.number ? last : { earlier: last.earlier + last.messages.length, messages: [] };
     const messages = [...before.messages, ...this.#transcript.entries.splice(0)];
     this.#turn = { ...before, number: turn, messages, ...(prompt && { prompt }) };
+    if (compaction) {
+      this.#modelCall = this.#begin(root, "model", model, { turn, compaction_kept: compaction.kept }, { messages: [] });
+      return;
+    }
     const facts = { turn, earlier_messages: before.earlier, earlier_runs: this.#turn.prompt?.historyRuns || undefined };
     this.#modelCall = this.#begin(root, "model", model, facts, { prompt: this.#turn.prompt, messages });
   }

@@ -14,6 +14,7 @@ type Nullable =
   | "closeTime"
   | "settleTime"
   | "blob"
+  | "compaction"
   | "prompt";
 
 /**

@@ -58,11 +58,12 @@ function modelCallsOf(records: readonly Record[]): ModelCallReport[] {
   const calls: ModelCallReport[] = [];
   for (const { timeMs, body } of records) {
     if (body?.$case === "modelCallStarted") {
-      calls.push(
-        ModelCallReport.create({ turn: body.value.turn, model: body.value.model, startTime: isoTime(timeMs) }),
-      );
+      const { turn, model, compaction, memory } = body.value;
+      const startTime = isoTime(timeMs);
+      calls.push(ModelCallReport.create({ turn, model, compaction, memory: memory || undefined, startTime }));
     } else if (body?.$case === "modelCallFinished") {
-      calls.push(ModelCallReport.create({ ...body.value, startTime: calls.pop()?.startTime }));
+      const { startTime, memory } = calls.pop() ?? {};
+      calls.push(ModelCallReport.create({ ...body.value, startTime, memory }));
     }
   }
   return calls;

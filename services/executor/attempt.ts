@@ -115,11 +115,13 @@ export class Attempt {
     let history: History | undefined;
     try {
       history = this.#history ??=
-        run.state.admission.ancestors.length > 0 ? await loadHistory(host.runtime.log, run.state) : noHistory();
+        run.state.admission.ancestors.length > 0
+          ? await loadHistory(host.runtime.log, run.state, spec)
+          : noHistory(run.state, spec);
     } catch (error) {
       if (!(error instanceof CorruptLog || error instanceof RunNotFound)) throw error;
       this.#opening.push({ kind: "fail", failure: { code: "HistoryUnreadable", message: error.message } });
-      history = noHistory();
+      history = noHistory(run.state, spec);
     }
     return (
       history &&

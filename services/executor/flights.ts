@@ -44,9 +44,11 @@ export class Flights {
           seq,
           (deltas) => void runtime.log.sendDeltas({ runId, deltas }).catch(() => undefined),
         ));
-        if (this.#watched) live.replay();
+        // A summary is not the agent's words.
+        if (body.value.compaction) this.#live = undefined;
+        else if (this.#watched) live.replay();
         this.#fly(0, true, (flight) =>
-          callModel({ runtime, state, request: planner.request(), flight, live, effectOf: planner.effectOf }),
+          callModel({ runtime, state, request: planner.request(), flight, live, planner }),
         );
       }
     }

@@ -79,7 +79,7 @@ export interface ModelCallOptions {
   request: ModelRequest;
   flight: Flight;
   live: LiveReply;
-  effectOf: (tool: string) => Effect;
+  planner: { effectOf(tool: string): Effect; readonly isCompactable: boolean };
 }
 
 type Finish = Extract<Work, { kind: "finishModelCall" }>;
@@ -95,6 +95,7 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
       if (!open) return;
       open = false;
       clearTimeout(idle);
+      if (setback) setback.compactable = options.planner.isCompactable;
       const provider = clip(String(client?.provider ?? ""), 64);
       const cost = costOfCall(runtime, request.model, { provider, usage: result.usage, cost: result.cost });
       delete (result.usage as TokenUsage | undefined)?.cacheWrite1h;
@@ -138,7 +139,7 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
   });
 }
 
-function resultOf(given: unknown, { live, effectOf }: ModelCallOptions): ModelResult {
+function resultOf(given: unknown, { state, live, planner }: ModelCallOptions): ModelResult {
   const { data: reply, error } = replySchema.safeParse(given);
   if (error) throw new Error(`The reply cannot be used: ${describeIssues(error.issues)}.`);
   const tooLarge = oversize(
@@ -149,6 +150,12 @@ function resultOf(given: unknown, { live, effectOf }: ModelCallOptions): ModelRe
     ...reply.toolCalls.map((call) => call.arguments),
   );
   if (tooLarge) throw tooLarge;
+  if (state.modelCall?.compaction) {
+    const spent = { usage: reply.usage ?? undefined, cost: reply.cost };
+    if (reply.finishReason === "refusal") throw new ModelError("bad_request", "The model refused to summarise.", spent);
+    if (!reply.text.trim()) throw new ModelError("bad_stream", "The model wrote no summary.", spent);
+    reply.toolCalls = [];
+  }
   const said = { text: reply.text.toWellFormed(), reasoning: reply.reasoning.toWellFormed() };
   return {
     ...NOTHING,
@@ -165,7 +172,7 @@ function resultOf(given: unknown, { live, effectOf }: ModelCallOptions): ModelRe
       name: clip(call.name, 128),
       argumentsJson: call.arguments.toWellFormed(),
       providerId: clip(call.id, 4096),
-      effect: effectOf(call.name),
+      effect: planner.effectOf(call.name),
     })),
   };
 }

@@ -77,6 +77,10 @@ export class Planner {
     return this.#loop.request();
   }
 
+  get isCompactable(): boolean {
+    return this.#loop?.compactor.isPossible ?? false;
+  }
+
   #plan(draft: Draft, effect: Effect): boolean {
     const { run, spec } = this.#options;
     if (effect.kind === "record") draft.addOwed();

@@ -34,7 +34,7 @@ export class Router {
   /** Never fails: whatever is wrong with a call is a result for the model. */
   route(state: RunState, call: ToolCall): Soon<Routed> {
     const { tools } = this.toolbox;
-    const tool = tools.get(call.name);
+    const tool = this.toolbox.find(call.name);
     if (!tool)
       return rejected(
         `There is no tool named ${JSON.stringify(call.name)}. Your tools: ${[...tools.keys()].join(", ") || "none"}.`,

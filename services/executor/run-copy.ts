@@ -4,7 +4,7 @@ import { sizeOf } from "../../core/run/record-size.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
 import { StepResults } from "../../core/workflow/results.js";
-import type { Prompt, Record } from "../../gen/runnel/v1/record.js";
+import type { ModelCallFinished, Prompt, Record } from "../../gen/runnel/v1/record.js";
 import { readCommits, wholeRecords } from "../../platform/read-log.js";
 import type { LogService } from "../../platform/rpc/services.js";
 
@@ -16,6 +16,10 @@ export class RunCopy {
   bytes = 0;
   /** The last one stored. */
   prompt: Prompt | undefined;
+  /** The last model call that ended. */
+  lastCall: ModelCallFinished | undefined;
+  /** Whether a model call has started since the Run began or was last summarised, which settles what it says of memory. */
+  reminded = false;
   #state: RunState | undefined;
 
   constructor(
@@ -46,7 +50,11 @@ export class RunCopy {
       this.transcript.add(record);
       if (state.admission.workflow) this.stepResults.add(record);
       this.bytes += sizeOf(record.body);
-      if (record.body?.$case === "modelCallStarted") this.prompt = record.body.value.prompt ?? this.prompt;
+      const { body } = record;
+      if (body?.$case === "modelCallStarted") {
+        this.prompt = body.value.prompt ?? this.prompt;
+        this.reminded = !body.value.compaction;
+      } else if (body?.$case === "modelCallFinished") this.lastCall = body.value;
     }
   }
 }

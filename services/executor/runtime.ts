@@ -5,6 +5,7 @@ import type { Egress } from "../../platform/egress/egress.js";
 import type { Logger } from "../../platform/logger.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Secrets } from "../../platform/secrets/secrets.js";
+import type { MemoryStore } from "./memory.js";
 import type { Policy } from "./policy.js";
 import type { ToolRegistry } from "./tools/registry.js";
 import type { Tool } from "./tools/tool.js";
@@ -20,6 +21,8 @@ export interface Runtime {
   tenantTools: Offer["tenantTools"];
   prices: ReadonlyMap<string, Price>;
   modelLimits: Record<string, ModelLimits>;
+  contextTokens: Record<string, number>;
+  memory: MemoryStore | undefined;
   policy: Policy | undefined;
   approvalSelectors: readonly string[];
   http: Egress;

@@ -1,5 +1,6 @@
 import { messageOf } from "../../core/check.js";
 import { clip } from "../../core/content.js";
+import { READ_TOOL_OUTPUT } from "../../core/preview.js";
 import { narrow, permittedTo, type Permitted } from "../../core/spec/narrow.js";
 import type { OutsideTool } from "../../core/spec/outside-tools.js";
 import { outsideToolsOf, servedToolsOf } from "../../core/spec/tree.js";
@@ -10,6 +11,7 @@ import type { Runtime } from "./runtime.js";
 import type { Soon } from "./soon.js";
 import { WAIT_TOOLS, type WaitTool } from "./tools/builtin.js";
 import { childToolsOf } from "./tools/children.js";
+import { outputReaderOf } from "./tools/read-output.js";
 import { skillLoaderOf } from "./tools/skills.js";
 import { offeringOf, type Offering } from "./tools/sources.js";
 import type { Tool } from "./tools/tool.js";
@@ -30,6 +32,7 @@ export class Toolbox {
   readonly #permitted: Permitted | undefined;
   readonly #outside: OutsideTool[];
   #answers: Answer[] = [];
+  #reader: Tool | undefined;
   #turn = -1;
   #state: "ready" | "pending" | Failure = "ready";
 
@@ -54,6 +57,16 @@ export class Toolbox {
     for (const tool of [...childToolsOf(spec, offered, selectors), ...skills]) this.#fixed.set(tool.name, tool);
     this.selectors = [...runtime.approvalSelectors, ...selectors];
     this.tools = this.#fixed;
+  }
+
+  /** Every agent may call it, but is shown it only once it has a handle. */
+  get reader(): Tool {
+    return (this.#reader ??= outputReaderOf(this.runtime.log, this.run));
+  }
+
+  find(name: string): Tool | WaitTool | undefined {
+    const reads = name === READ_TOOL_OUTPUT && this.run.state.admission.limits.maxShownBytes > 0;
+    return this.tools.get(name) ?? (reads ? this.reader : undefined);
   }
 
   /** Brings the outside tools up to date, once for each Turn. `onReady` follows a "pending". */

@@ -15,6 +15,7 @@ import type { LogService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { getBlob, putBlob } from "./blobs.js";
 import { FoldedRun } from "./folded-run.js";
+import { Memories } from "./memories.js";
 import { Versions } from "./versions.js";
 
 /** Several times what a deployment's executors hold at once. A miss costs one read of the Run's log. */
@@ -26,9 +27,11 @@ export class Log implements LogService {
   readonly #writes = new Map<string, Promise<unknown>>();
   readonly #storage: Storage;
   readonly #versions: Versions;
+  readonly #memories: Memories;
 
   constructor(storage: Storage) {
     this.#storage = storage;
+    this.#memories = new Memories(storage);
     this.#versions = new Versions(storage);
   }
 
@@ -110,6 +113,21 @@ export class Log implements LogService {
   sendDeltas({ runId, deltas }: proto.SendDeltasRequest): Promise<proto.SendDeltasResponse> {
     if (deltas) this.#storage.sendDeltas(runId, encodeMessage(proto.Deltas, deltas));
     return Promise.resolve({});
+  }
+
+  async recall({ runId }: proto.RecallRequest): Promise<proto.RecallResponse> {
+    return { facts: await this.#memories.list((await this.#head(runId, undefined)).scope) };
+  }
+
+  async remember({ runId, fact }: proto.RememberRequest): Promise<proto.RememberResponse> {
+    assert(fact, "a fact is needed");
+    await this.#memories.add((await this.#head(runId, undefined)).scope, runId, fact);
+    return {};
+  }
+
+  async forget({ runId, id }: proto.ForgetRequest): Promise<proto.ForgetResponse> {
+    await this.#memories.remove((await this.#head(runId, undefined)).scope, id);
+    return {};
   }
 
   #run(runId: string): FoldedRun {
