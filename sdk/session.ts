@@ -24,7 +24,7 @@ export async function session(
   const { store = memoryStore(), tenant = "local", principal, langsmith, telemetry, ...runtime } = options;
   if (!tenant) throw new ConfigError("options: tenant is empty.");
   const startExecutor = prepareExecutor([model].flat(), runtime);
-  const startExports = prepareExports({ langsmith, telemetry });
+  const startExports = prepareExports({ langsmith, telemetry }, runtime.http);
   const logger = createLogger(process.env.RUNNEL_LOG_LEVEL || "error");
   const open = await store.open(logger);
   const exports = await startExports(open.storage, logger).catch(async (error: unknown) => {

@@ -52,7 +52,7 @@ export async function dev({
   options,
 }: DevOptions): Promise<Running & { key: string }> {
   const startExecutor = prepareExecutor(models, options);
-  const startExports = prepareExports(exportOptionsIn(settings));
+  const startExports = prepareExports(exportOptionsIn(settings), options.http);
   const { NATS_URL, DATABASE_URL } = settings;
   let rootKey = "";
   const running = await Lifetime.of(async (lifetime) => {

@@ -2,6 +2,8 @@ import { unescape } from "node:querystring";
 import { z } from "zod";
 import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
+import { Egress } from "../platform/egress/egress.js";
+import type { HttpOptions } from "../platform/egress/options.js";
 import type { Logger } from "../platform/logger.js";
 import type { SharedStorage } from "../platform/storage/shared-storage.js";
 import type { RunAddress, Storage } from "../platform/storage/storage.js";
@@ -72,6 +74,7 @@ export function exportOptionsIn(settings: ExportSettings): ExportOptions {
 /** Checks the options now, and gives what starts the exporters. A session that joins a deployment has no `storage`. */
 export function prepareExports(
   options: ExportOptions,
+  http?: HttpOptions,
 ): (storage: Storage | undefined, logger: Logger) => Promise<{ close(): Promise<void> }> {
   const checked = check(exportSchema, options, "options", ConfigError);
   return async (storage, logger) => {
@@ -83,7 +86,7 @@ export function prepareExports(
       );
     }
     const { openExports } = await import("../services/projections/export/exports.js");
-    return openExports(checked, exporterOptions(storage, logger));
+    return openExports(checked, exporterOptions(storage, logger), new Egress(http));
   };
 }
 

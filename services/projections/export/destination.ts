@@ -1,5 +1,6 @@
 import type { SpanChange } from "../../../core/trace/span-fold.js";
 import type { Span } from "../../../core/trace/span.js";
+import type { Fetch } from "../../../platform/egress/egress.js";
 
 /** Where an exporter sends spans. */
 export interface Destination {
@@ -31,6 +32,7 @@ export class SendFailure extends Error {
 
 /** Its errors hold nothing of the request or the reply's body, since either can have keys or content in it. */
 export async function post(
+  fetch: Fetch,
   url: string,
   headers: Record<string, string>,
   body: string | Uint8Array,

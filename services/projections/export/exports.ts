@@ -1,4 +1,5 @@
 import { ConfigError } from "../../../core/errors.js";
+import { Egress } from "../../../platform/egress/egress.js";
 import type { Storage } from "../../../platform/storage/storage.js";
 import type { Destination } from "./destination.js";
 import { Exporter, type ExporterOptions } from "./exporter.js";
@@ -50,13 +51,15 @@ async function join(destination: Destination, options: ExporterOptions): Promise
 export async function openExports(
   { langsmith, telemetry }: CheckedExports,
   options: ExporterOptions,
+  http = new Egress(),
 ): Promise<Exports> {
+  const fetch = http.fetch("operator");
   const leaves: Leave[] = [];
   const close = async ({ flush } = { flush: true }) =>
     void (await Promise.all(leaves.splice(0).map((leave) => leave(flush))));
   try {
-    if (langsmith) leaves.push(await join(langSmithDestination(langsmith), options));
-    if (telemetry) leaves.push(await join(telemetryDestination(telemetry), options));
+    if (langsmith) leaves.push(await join(langSmithDestination(langsmith, fetch), options));
+    if (telemetry) leaves.push(await join(telemetryDestination(telemetry, fetch), options));
   } catch (error) {
     await close();
     throw error;

@@ -4,6 +4,7 @@ import { MIB } from "../../../core/limits.js";
 import { flatRunOf } from "../../../core/trace/agent-run.js";
 import { microTime } from "../../../core/trace/place.js";
 import type { SpanChange } from "../../../core/trace/span-fold.js";
+import type { Fetch } from "../../../platform/egress/egress.js";
 import { post, type Destination } from "./destination.js";
 import type { CheckedExports } from "./options.js";
 
@@ -25,7 +26,7 @@ function bodyOf(changes: readonly SpanChange[], project: string): string {
   return stringifyJson(body);
 }
 
-export function langSmithDestination(options: NonNullable<CheckedExports["langsmith"]>): Destination {
+export function langSmithDestination(options: NonNullable<CheckedExports["langsmith"]>, fetch: Fetch): Destination {
   const { apiKey, project, workspaceId = "", content } = options;
   const url = `${options.url.replace(/\/+$/, "")}/runs/batch`;
   const headers = {
@@ -43,6 +44,6 @@ export function langSmithDestination(options: NonNullable<CheckedExports["langsm
     batchSize: 100,
     spanBytesMax: 16 * MIB,
     wants: () => true,
-    send: async (changes, signal) => post(url, headers, bodyOf(changes, project), signal),
+    send: async (changes, signal) => post(fetch, url, headers, bodyOf(changes, project), signal),
   };
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { check } from "../../../core/check.js";
 import { ConfigError } from "../../../core/errors.js";
+import { Egress } from "../../../platform/egress/egress.js";
 import { headerValue, httpUrl, type Telemetry } from "./options.js";
 
 /** Any of OpenTelemetry's span exporters. Runnel never shuts it down. */
@@ -48,10 +49,10 @@ export function openTelemetry(options: OpenTelemetryOptions): Telemetry {
   } = check(optionsSchema, options, "openTelemetry", ConfigError);
   return {
     content,
-    async export(spans, { signal }) {
+    async export(spans, { signal, fetch = new Egress().fetch("operator") }) {
       const { readableSpans, handOver, postSpans } = await import("./otlp.js");
       const readable = readableSpans(spans, serviceName);
-      await (exporter ? handOver(exporter, readable) : postSpans(url, headers, readable, signal));
+      await (exporter ? handOver(exporter, readable) : postSpans(fetch, url, headers, readable, signal));
     },
   };
 }

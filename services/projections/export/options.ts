@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { TelemetrySpan } from "../../../core/trace/gen-ai.js";
+import type { Fetch } from "../../../platform/egress/egress.js";
 
 export interface LangSmithOptions {
   apiKey: string;
@@ -16,8 +17,8 @@ export interface LangSmithOptions {
 export interface Telemetry {
   /** Whether spans hold inputs, prompts, replies, arguments and results. Off unless set. */
   readonly content?: boolean;
-  /** If it rejects or takes over 30 seconds, it is given the same spans again later. */
-  export(spans: TelemetrySpan[], call: { signal: AbortSignal }): Promise<void> | void;
+  /** If it rejects or takes over 30 seconds, it is given the same spans again later. `fetch` goes by the `http` option. */
+  export(spans: TelemetrySpan[], call: { signal: AbortSignal; fetch?: Fetch }): Promise<void> | void;
 }
 
 export interface ExportOptions {

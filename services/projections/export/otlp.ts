@@ -3,6 +3,7 @@ import { createTraceState, SpanKind, SpanStatusCode, TraceFlags, type HrTime } f
 import { ProtobufTraceSerializer } from "@opentelemetry/otlp-transformer";
 import { resourceFromAttributes } from "@opentelemetry/resources";
 import type { TelemetrySpan } from "../../../core/trace/gen-ai.js";
+import type { Fetch } from "../../../platform/egress/egress.js";
 import { post } from "./destination.js";
 import type { SpanExporter } from "./open-telemetry.js";
 
@@ -53,6 +54,7 @@ export function handOver(exporter: SpanExporter, spans: ReadableSpan[]): Promise
 }
 
 export function postSpans(
+  fetch: Fetch,
   url: string,
   headers: Record<string, string>,
   spans: ReadableSpan[],
@@ -60,5 +62,5 @@ export function postSpans(
 ): Promise<void> {
   const body = ProtobufTraceSerializer.serializeRequest(spans);
   assert(body, "spans always have an encoding");
-  return post(url, { ...headers, "content-type": "application/x-protobuf" }, body, signal);
+  return post(fetch, url, { ...headers, "content-type": "application/x-protobuf" }, body, signal);
 }

@@ -1,9 +1,10 @@
 import { MIB } from "../../../core/limits.js";
 import { isSampled, telemetrySpanOf } from "../../../core/trace/gen-ai.js";
+import type { Fetch } from "../../../platform/egress/egress.js";
 import type { Destination } from "./destination.js";
 import type { Telemetry } from "./options.js";
 
-export function telemetryDestination(telemetry: Telemetry): Destination {
+export function telemetryDestination(telemetry: Telemetry, fetch: Fetch): Destination {
   return {
     name: "telemetry",
     key: "telemetry",
@@ -16,7 +17,7 @@ export function telemetryDestination(telemetry: Telemetry): Destination {
     send: async (changes, signal) =>
       telemetry.export(
         changes.map(({ span }) => telemetrySpanOf(span)),
-        { signal },
+        { signal, fetch },
       ),
   };
 }
