@@ -6,6 +6,8 @@ import type {
   WaitOpened,
 } from "../../gen/runnel/v1/record.js";
 import { addSpending, isCost } from "../cost.js";
+import { RUN_CODE } from "../program.js";
+import { cancelCallsOf } from "./evolve-programs.js";
 import { changeStep, isBusy, openStep } from "./evolve-steps.js";
 import { guardsAfter } from "./guards.js";
 import { must } from "./illegal.js";
@@ -51,8 +53,9 @@ export function finishToolCall(state: RunState, result: ToolCallFinished): void 
   if (result.outcome === "ok" && call.effect !== "read" && call.ran) state.unrepeatable = true;
   if (result.outcome === "unknown" && call.effect !== "read") state.inDoubt = state.unrepeatable = true;
   state.calls = state.calls.filter((open) => open !== call);
-  if (call.step === 0) state.guards = guardsAfter(state.guards, result);
-  else changeStep(state, openStep(state, call.step), { call: 0, outcome: result.outcome });
+  if (call.name === RUN_CODE) cancelCallsOf(state, call.call);
+  if (call.step !== 0) changeStep(state, openStep(state, call.step), { call: 0, outcome: result.outcome });
+  else if (call.parent === 0) state.guards = guardsAfter(state.guards, result);
   // A time-out can end a call that had no Wait yet, such as a child waiting its turn.
   unpark(state);
 }

@@ -3,6 +3,7 @@ import { noSpending } from "../cost.js";
 import { CorruptLog } from "../errors.js";
 import { copyOf } from "./copy-state.js";
 import { finishToolCall, loseToolCall, startToolCall, closeWait, openWait } from "./evolve-calls.js";
+import { isInFlight, requestProgramCall } from "./evolve-programs.js";
 import { finishStep, requestCall, retryStep, startStep, timeOutStep } from "./evolve-steps.js";
 import { deliverMessages, finishModelCall, produceOutput, rejectOutput, startModelCall } from "./evolve-turns.js";
 import { Illegal, must } from "./illegal.js";
@@ -146,7 +147,7 @@ function apply(state: RunState, body: Body): void {
     case "stepStarted":
       return startStep(state, body.value);
     case "callRequested":
-      return requestCall(state, body.value);
+      return body.value.parent === 0 ? requestCall(state, body.value) : requestProgramCall(state, body.value);
     case "stepTimedOut":
       return timeOutStep(state, body.value.step);
     case "stepRetried":
@@ -181,7 +182,7 @@ function endAttempt(state: RunState, { attempt, reason }: AttemptEnded): void {
   const unbegun = !state.held && reason === "lost" && attempt === state.attempt + 1;
   must(unbegun || (state.held && attempt === state.attempt), "Attempt % does not hold the Run", attempt);
   if (reason === "parked" || reason === "throttled") {
-    must(!state.modelCall && state.calls.every(({ stage }) => stage !== "running"), "a call is in flight");
+    must(!state.modelCall && !state.calls.some((call) => isInFlight(state, call)), "a call is in flight");
     must(reason === "throttled" || state.waits.length > 0 || state.retryTimeMs > 0, "there is nothing to wait for");
   }
   state.attempt = attempt;

@@ -40,12 +40,15 @@ export function isOutputOwed({ admission, answered, turns, outputSeq, messages }
   return admission.structured && answered && turns > 0 && outputSeq === 0 && last;
 }
 
-/** Within a Turn, reads overlap; any other call waits for all before it, and holds up all after it. */
+/**
+ * Within a Turn, and within a program, reads overlap; any other call waits for all before it, and holds up all after
+ * it. What a program leaves behind when it ends holds up the rest of its Turn.
+ */
 export function isDue(state: RunState, call: OpenCall): boolean {
   if (call.step !== 0) return true;
-  for (const earlier of state.calls) {
-    if (earlier.call === call.call) break;
-    if (call.effect !== "read" || earlier.effect !== "read") return false;
+  for (const other of state.calls) {
+    const ahead = other.parent === call.parent ? other.call < call.call : other.cancelled && call.parent === 0;
+    if (ahead && (call.effect !== "read" || other.effect !== "read")) return false;
   }
   return true;
 }
@@ -84,12 +87,12 @@ export const UNKNOWN_OUTCOME =
 
 export function resultOf(
   state: RunState,
-  { call, name }: OpenCall,
+  { call, name, parent }: OpenCall,
   outcome: ToolOutcome,
   result: Content,
   { digest = "", durationMs = 0 } = {},
 ): Body {
-  const notice = state.admission.workflow ? "" : noticeFor(state.guards, { name, outcome, digest });
+  const notice = state.admission.workflow || parent !== 0 ? "" : noticeFor(state.guards, { name, outcome, digest });
   return { $case: "toolCallFinished", value: { call, name, outcome, result, notice, digest, durationMs } };
 }
 
@@ -98,7 +101,8 @@ export function stoppedResultOf(state: RunState, call: OpenCall, durationMs = 0)
   if (call.started && call.effect !== "read") {
     return resultOf(state, call, "unknown", textContent(UNKNOWN_OUTCOME), { durationMs });
   }
-  const text = `${call.cancelled ? "The Step timed out" : "The Run was stopped"} before this call ${call.started ? "finished" : "ran"}.`;
+  const cancelledBy = call.parent === 0 ? "The Step timed out" : "Its program ended";
+  const text = `${call.cancelled ? cancelledBy : "The Run was stopped"} before this call ${call.started ? "finished" : "ran"}.`;
   return resultOf(state, call, "cancelled", textContent(text), { durationMs });
 }
 
@@ -114,7 +118,7 @@ export function owedRecord(state: RunState): Body | undefined {
   }
   const ending = endingOf(state);
   if (ending) return closingRecord(state, ending);
-  if (state.steps.some(({ failure }) => failure)) {
+  if (state.steps.some(({ failure }) => failure) || state.calls.some(({ cancelled }) => cancelled)) {
     const isCancelled = ({ call, step }: OpenWait): boolean =>
       state.calls.some((open) => open.call === call && open.cancelled) ||
       state.steps.some((open) => open.step === step && open.failure);

@@ -135,8 +135,10 @@ export interface OpenCall {
   ran: boolean;
   onCrash: OnCrash;
   interruptible: boolean;
-  /** The Step that asked for it, or 0, and whether that Step's time has run out. */
+  /** The Step or the program's call that asked for it, or 0. */
   step: number;
+  parent: number;
+  /** That Step's time has run out, or that program has ended. */
   cancelled: boolean;
 }
 
@@ -155,6 +157,7 @@ export function newCall({ headSeq: seq }: RunState, { call, name, effect }: Tool
     onCrash: "report",
     interruptible: true,
     step: 0,
+    parent: 0,
     cancelled: false,
   };
 }

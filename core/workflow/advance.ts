@@ -90,7 +90,7 @@ export class Advance {
         providerId: "",
         effect: this.effectOf(call.name),
       };
-      this.draft.add({ $case: "callRequested", value: { step: open.step, call: asked } });
+      this.draft.add({ $case: "callRequested", value: { step: open.step, parent: 0, call: asked } });
       return;
     }
     if (step.kind === "map")

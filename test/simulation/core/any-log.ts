@@ -1,13 +1,15 @@
 import fc from "fast-check";
 import { encodeCommit } from "../../../core/commit.js";
+import { RUN_CODE } from "../../../core/program.js";
 import { decide, type Command } from "../../../core/run/decide.js";
 import { Draft } from "../../../core/run/draft.js";
-import { owed } from "../../../core/run/owed.js";
-import type { RunState } from "../../../core/run/state.js";
+import { isInFlight } from "../../../core/run/evolve-programs.js";
+import { endingOf, owed } from "../../../core/run/owed.js";
+import type { OpenCall, RunState } from "../../../core/run/state.js";
 import { decideWork, type Work } from "../../../core/run/work.js";
 import type { Record } from "../../../gen/runnel/v1/record.js";
 import { Random } from "../machine/random.js";
-import { admission, command, finishModel, finishTool, route, RUN, text } from "./run.js";
+import { admission, bodyOf, command, finishModel, finishTool, route, RUN, text } from "./run.js";
 
 /** One Commit's Records, and the state after them. */
 export interface Written {
@@ -48,7 +50,7 @@ function randomReply(random: Random, state: RunState, words: string): Work {
     return finishModel({ outcome: "failed", failure: { code: "ModelUnavailable" }, durationMs }, retry);
   }
   const toolCalls = Array.from({ length: random.pick([0, 1, 1, 2, 4]) }, () => ({
-    name: "t",
+    name: random.pick(["t", "t", RUN_CODE]),
     argumentsJson: JSON.stringify({ words }),
     providerId: random.pick(["", "a", "a_2"]),
     effect: random.pick(["read", "read", "write", "destructive"]),
@@ -58,13 +60,14 @@ function randomReply(random: Random, state: RunState, words: string): Work {
   return finishModel({ outcome: "ok", text: words, toolCalls, finishReason, durationMs, ...usage });
 }
 
-function randomRoute(random: Random, call: number, words: string): Work {
+function randomRoute(random: Random, { call, name }: OpenCall, words: string): Work {
   if (random.chance(0.1))
     return route(call, { kind: "refused", outcome: random.pick(["rejected", "denied"]), message: words });
   return route(call, {
     approval: random.pick(["none", "none", "person", "policy"]),
     toolDigest: random.chance(0.9) ? "d1" : "d2",
     action: random.weighted([
+      [name === RUN_CODE ? 1000 : 0, { kind: "run", onCrash: "retry", interruptible: true }],
       [6, { kind: "run", onCrash: random.pick(["retry", "report", "ask"]), interruptible: random.chance(0.5) }],
       [1, { kind: "question", question: words }],
       [1, { kind: "event", event: "paid" }],
@@ -79,17 +82,33 @@ function randomWork(random: Random, state: RunState, words: string): Work {
   if (random.chance(0.03)) return { kind: "endAttempt", reason: "handed_back" };
   if (state.modelCall) return randomReply(random, state, words);
   const outcomes = state.stop ? (["ok", "cancelled"] as const) : (["ok", "error"] as const);
+  const isResting = (call: OpenCall) => !state.stop && !isInFlight(state, call) && random.chance(0.8);
   const works = [
     ...state.calls
-      .filter(({ stage }) => stage === "running")
+      .filter((call) => call.stage === "running" && !isResting(call))
       .map(({ call }) => finishTool(call, random.pick(outcomes), words, random.int(0, 3000))),
     ...owed(state).map((effect): Work =>
       effect.kind === "routeCall"
-        ? randomRoute(random, effect.call.call, words)
+        ? randomRoute(random, effect.call, words)
         : { kind: "startModelCall", model: "m", prompt: undefined },
     ),
   ];
   return random.pick(works) ?? { kind: "endAttempt", reason: "parked" };
+}
+
+/** A running program may ask for a call. Tells whether one did. */
+function programAsks(random: Random, draft: Draft): boolean {
+  const { calls, callCount, held } = draft.state;
+  const program = random.pick(calls.filter(({ name, stage }) => name === RUN_CODE && stage === "running"));
+  if (!program || !held || endingOf(draft.state) || random.chance(0.6)) return false;
+  const call = {
+    call: callCount + 1,
+    name: "t",
+    argumentsJson: "{}",
+    effect: random.pick(["read", "write", "destructive"]),
+  };
+  draft.add(bodyOf("callRequested", { parent: program.call, call }));
+  return true;
 }
 
 function write(seed: number, steps: number, wordsOf: (random: Random) => string): Written[] {
@@ -119,7 +138,7 @@ function write(seed: number, steps: number, wordsOf: (random: Random) => string)
       next = { attempt: 0, records: decision.records, state: decision.state! };
     } else {
       const draft = new Draft(state, nowMs);
-      do decideWork(draft, randomWork(random, draft.state, wordsOf(random)));
+      do if (!programAsks(random, draft)) decideWork(draft, randomWork(random, draft.state, wordsOf(random)));
       while (draft.state.held && random.chance(0.4));
       next = { attempt: draft.state.attempt, records: draft.records, state: draft.state };
     }
