@@ -1,14 +1,14 @@
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
 import { chown, writeFile } from "node:fs/promises";
-import { createServer, type AddressInfo } from "node:net";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 import { startTethered } from "../../platform/servers/tether.js";
+import { freePort } from "../harness/program.js";
 import { dockerRuns } from "./docker.js";
 import { scratchFolder } from "./scratch-folder.js";
+import { ServerProcess } from "./server-process.js";
 
 const NOBODY = { uid: 65534, gid: 65534 };
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
@@ -24,12 +24,14 @@ export class NoPostgres extends Error {}
 
 /** A fresh PostgreSQL with its default durability. Throws `NoPostgres` if there is neither Docker nor its programs. */
 export async function startPostgres(): Promise<TestPostgres> {
-  const password = randomBytes(16).toString("hex");
-  const { address, stop } = await ((await dockerRuns()) ? inContainer(password) : asLocalProgram(password));
-  return { url: `postgres://postgres:${password}@${address}/postgres`, stop };
+  return (await dockerRuns()) ? inContainer() : startLocalPostgres();
 }
 
-async function inContainer(password: string) {
+const newPassword = () => randomBytes(16).toString("hex");
+const urlOf = (password: string, address: string) => `postgres://postgres:${password}@${address}/postgres`;
+
+async function inContainer() {
+  const password = newPassword();
   const { GenericContainer, Wait } = await import("testcontainers");
   const container = await new GenericContainer("postgres:17-alpine")
     .withEnvironment({ POSTGRES_PASSWORD: password })
@@ -39,12 +41,14 @@ async function inContainer(password: string) {
     .withWaitStrategy(Wait.forAll([Wait.forLogMessage(READY, 2), Wait.forListeningPorts()]))
     .start();
   return {
-    address: `${container.getHost()}:${container.getMappedPort(5432)}`,
+    url: urlOf(password, `${container.getHost()}:${container.getMappedPort(5432)}`),
     stop: async () => void (await container.stop()),
   };
 }
 
-async function asLocalProgram(password: string) {
+/** From its own programs, so that its `process` can be killed and frozen. */
+export async function startLocalPostgres() {
+  const password = newPassword();
   const programs = programsFolder();
   // PostgreSQL refuses to run as root.
   const user = process.getuid?.() === 0 ? NOBODY : undefined;
@@ -58,14 +62,22 @@ async function asLocalProgram(password: string) {
 
   const port = await freePort();
   const args = ["-D", "data", "-h", "127.0.0.1", "-p", String(port), "-c", "unix_socket_directories=", ...SETTINGS];
-  const server = await startTethered(join(programs, "postgres"), args, {
-    cwd,
-    user,
-    // Unlike KILL, this lets it end its children and free its shared memory.
-    orphanSignal: "QUIT",
-    isReady: (line) => line.includes(READY),
-  });
-  return { address: `127.0.0.1:${port}`, stop: () => server.stop().then(remove) };
+  const server = new ServerProcess(() =>
+    startTethered(join(programs, "postgres"), args, {
+      cwd,
+      user,
+      // Unlike KILL, this lets it end its children and free its shared memory.
+      orphanSignal: "QUIT",
+      isReady: (line) => line.includes(READY),
+    }),
+  );
+  await server.start();
+  return {
+    url: urlOf(password, `127.0.0.1:${port}`),
+    port,
+    process: server,
+    stop: () => server.kill("SIGINT").then(remove),
+  };
 }
 
 function programsFolder(): string {
@@ -76,12 +88,4 @@ function programsFolder(): string {
   );
   if (!folder) throw new NoPostgres("Docker is not running, and PostgreSQL's initdb and postgres are not installed.");
   return folder;
-}
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
 }

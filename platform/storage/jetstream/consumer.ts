@@ -43,7 +43,7 @@ export class Consumer {
     this.#gate = new SyncGate(
       connection,
       stream.name,
-      (commits) => this.#handOver(commits),
+      (commits) => (this.#handOver(commits), this.pull()),
       () => this.#break("the stream did not confirm a sync"),
     );
     const watchdog = setInterval(() => {
@@ -60,6 +60,8 @@ export class Consumer {
   /** Asks for more, if the last pull is used up and the owner has room. */
   pull(): void {
     if (this.#state !== "open" || this.#creditBytes > 0 || !this.#owner.wantsMore()) return;
+    // While a cluster has no leader, the gate would otherwise come to hold the whole stream.
+    if (this.#connection.server.clustered && this.#gate.isHolding) return;
     this.#creditBytes = PULL_BYTES;
     this.#connection.publish(this.#api("MSG.NEXT"), PULL, undefined, this.#inbox);
   }
@@ -110,7 +112,11 @@ export class Consumer {
     if (Number(count) !== ++this.#delivered) return this.#break("a message was lost");
     this.#atHead = pending === "0";
     const runId = runIdOf(message.subject);
-    this.#gate.add({ runId, stream: this.#stream.index, position: Number(position), data: message.data }, message);
+    this.#gate.add(
+      { runId, stream: this.#stream.index, position: Number(position), data: message.data },
+      message,
+      Number(position),
+    );
     // A pull that is used up to the byte ends without a status.
     this.#creditBytes -= message.size();
     this.pull();

@@ -1,0 +1,71 @@
+import { connect } from "nats";
+import { Commit } from "../../gen/runnel/v1/record.js";
+import type { RunSummary } from "../../sdk/index.js";
+import { streamsOn } from "../servers/nats-cluster.js";
+import { eventually, type Cluster } from "./cluster.js";
+import type { Load, Told } from "./load.js";
+import type { Effect } from "./outside.js";
+
+/** A Record, flattened. */
+export type Fact = { seq: number; type: string; [field: string]: any };
+
+export interface Evidence {
+  told: Told;
+  effects: Effect[];
+  /** By Run, as JetStream holds them. */
+  logs: Record<string, { tenant: string; facts: Fact[] }>;
+  /** What `list` gives. */
+  rows: RunSummary[];
+  /** How many Commits each NATS node holds. */
+  copies: number[];
+}
+
+const STREAM = "RUNNEL_RECORDS_0";
+/** For the Runs that no user waits for: those that a late message started. */
+const STRAGGLERS_MS = 30_000;
+
+/** With the plain NATS client and the generated decoder, and none of Runnel's own reading or folding. */
+async function readLogs({ nats }: Cluster): Promise<Evidence["logs"]> {
+  const connection = await connect({ servers: nats.url.split(","), token: nats.token });
+  try {
+    const { state } = await (await connection.jetstreamManager()).streams.info(STREAM);
+    const logs: Evidence["logs"] = {};
+    for await (const { data, seq } of await (await connection.jetstream().consumers.get(STREAM)).consume()) {
+      const { runId, scope, records } = Commit.decode(data);
+      const { facts } = (logs[runId] ??= { tenant: scope!.tenant, facts: [] });
+      for (const { seq, body } of records) {
+        const type = body!.$case.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+        facts.push({ ...body!.value, seq, type });
+      }
+      if (seq >= state.last_seq) break;
+    }
+    return logs;
+  } finally {
+    await connection.close();
+  }
+}
+
+/** To be called once every part is up and the load has ended. */
+export async function gather(cluster: Cluster, { told }: Load): Promise<Evidence> {
+  const client = cluster.connect();
+  const isQuiet = async () => {
+    const { runs } = await client.usage();
+    return runs === (await client.usage({ lifecycle: "settled" })).runs;
+  };
+  // What is still wrong after these waits is for the checker to name.
+  await eventually("all Runs have settled", isQuiet, STRAGGLERS_MS).catch(() => {});
+  const rows: RunSummary[] = [];
+  for (let pageToken: string | null | undefined; pageToken !== null;) {
+    const page = await client.list({ pageSize: 1000, pageToken });
+    rows.push(...page.runs);
+    pageToken = page.nextPageToken;
+  }
+  let copies: number[] = [];
+  const areAlike = async () => {
+    const nodes = await Promise.all(cluster.nats.nodes.map(streamsOn));
+    copies = nodes.map((streams) => streams.find(({ name }) => name === STREAM)?.state.messages ?? 0);
+    return new Set(copies).size === 1;
+  };
+  await eventually("the NATS nodes agree", areAlike, STRAGGLERS_MS).catch(() => {});
+  return { told, effects: cluster.outside.effects, logs: await readLogs(cluster), rows, copies };
+}
