@@ -3,6 +3,9 @@ export const ACCOUNT = "RUNNEL";
 export const SUBSCRIBERS_ACCOUNT = "SUBSCRIBERS";
 export const NATS_USER = "runnel";
 
+/** A server with accounts takes no token, so the token is also offered as the password of Runnel's user. */
+export const loginWith = (token: string) => ({ token, user: NATS_USER, pass: token });
+
 /** Nothing is stored under it, so a get of it reads nothing, and answers once the stream is on disk. */
 export const SYNCED_SUBJECT = "runnel.synced";
 

@@ -3,7 +3,9 @@ import { existsSync } from "node:fs";
 import { readFile, rename, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { ConfigError, PortInUse, StorageFull } from "../../core/errors.js";
+import { Issuer, ISSUER_SEED, newIssuerSeed } from "../subscribers/issuer.js";
 import { folderError, lockFolder } from "./folder-lock.js";
+import { ACCOUNT, accountsConfig } from "./nats-accounts.js";
 import { natsBinary } from "./nats-binary.js";
 import { EndedBeforeReady, startTethered } from "./tether.js";
 
@@ -23,6 +25,8 @@ export interface NatsServer {
   url: string;
   monitorUrl: string;
   token: string;
+  /** Signs the logins of subscribers. */
+  issuerSeed: string;
   pid: number;
   /** Resolves once the server has ended and its folder is free. */
   stop: () => Promise<void>;
@@ -41,9 +45,11 @@ export async function startNatsServer(options: NatsServerOptions): Promise<NatsS
   const binary = options.binary ?? (await natsBinary());
   const lock = await lockFolder(dataDir);
   try {
-    const token = await keptToken(join(dataDir, "token"));
+    const token = await keptSecret(join(dataDir, "token"), /^[0-9a-f]{64}$/, () => randomBytes(32).toString("hex"));
+    const issuerSeed = await keptSecret(join(dataDir, "issuer"), ISSUER_SEED, newIssuerSeed);
     const configFile = join(dataDir, "nats.conf");
-    await keepPrivately(configFile, configText(token, maxStoreBytes));
+    await keepPrivately(configFile, configText(token, issuerSeed, maxStoreBytes));
+    await moveIntoAccount(join(dataDir, "jetstream"));
 
     const addresses = { url: "", monitorUrl: "" };
     // The folder is an argument so that no path has to be quoted in the config's syntax. Port -1 is any free one.
@@ -61,7 +67,7 @@ export async function startNatsServer(options: NatsServerOptions): Promise<NatsS
         return line.endsWith("] Server is ready") && addresses.url !== "";
       },
     });
-    return { ...addresses, token, ...server };
+    return { ...addresses, token, issuerSeed, ...server };
   } catch (error) {
     throw error instanceof EndedBeforeReady ? startError(error, dataDir, port) : folderError(dataDir, error);
   } finally {
@@ -69,23 +75,27 @@ export async function startNatsServer(options: NatsServerOptions): Promise<NatsS
   }
 }
 
-function configText(token: string, maxStoreBytes: number | undefined): string {
+function configText(token: string, issuerSeed: string, maxStoreBytes: number | undefined): string {
   return `# Written by Runnel at each start.
 host: "${HOST}"
 http: "${HOST}:-1"
-authorization { token: "${token}" }
-jetstream {
+${accountsConfig(`"${token}"`, `"${new Issuer(issuerSeed).publicKey}"`)}jetstream {
   sync_interval: always
   ${maxStoreBytes === undefined ? "" : `max_file_store: ${maxStoreBytes}`}
 }
 `;
 }
 
-async function keptToken(path: string): Promise<string> {
+/** A server without accounts keeps its streams under `$G`, where one with accounts would not look. */
+async function moveIntoAccount(store: string): Promise<void> {
+  if (existsSync(join(store, "$G"))) await rename(join(store, "$G"), join(store, ACCOUNT));
+}
+
+async function keptSecret(path: string, form: RegExp, make: () => string): Promise<string> {
   const kept = existsSync(path) ? (await readFile(path, "utf8")).trim() : "";
-  const token = /^[0-9a-f]{64}$/.test(kept) ? kept : randomBytes(32).toString("hex");
-  await keepPrivately(path, token);
-  return token;
+  const secret = form.test(kept) ? kept : make();
+  await keepPrivately(path, secret);
+  return secret;
 }
 
 /** Writes only a change, so that a restart needs no room on a full disk. */

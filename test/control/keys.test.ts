@@ -1,5 +1,6 @@
 import { connect } from "nats";
 import { describe, expect, test } from "vitest";
+import { loginWith } from "../../platform/servers/nats-accounts.js";
 import { RpcClient } from "../../platform/rpc/client.js";
 import { SchedulerServiceDefinition } from "../../gen/runnel/internal/v1/scheduler.js";
 import type { Permission } from "../../sdk/index.js";
@@ -199,7 +200,7 @@ describe.each(WIRINGS)("keys on %s", (wiring) => {
 
 /** The subject and bytes of every message in every stream. */
 async function everythingIn({ url, token }: { url: string; token: string }): Promise<string> {
-  const connection = await connect({ servers: url, token });
+  const connection = await connect({ servers: url, ...loginWith(token) });
   const { streams } = await connection.jetstreamManager();
   const all: string[] = [];
   for await (const { config, state } of streams.list()) {

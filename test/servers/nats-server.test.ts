@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
@@ -5,7 +6,11 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { afterAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { ConfigError, PortInUse } from "../../core/errors.js";
+import { createLogger } from "../../platform/logger.js";
+import { natsBinary } from "../../platform/servers/nats-binary.js";
 import { startNatsServer } from "../../platform/servers/nats-server.js";
+import { startTethered } from "../../platform/servers/tether.js";
+import { openJetStream } from "../../platform/storage/jetstream/index.js";
 import { livingProcesses, startScript } from "./processes.js";
 
 const root = mkdtempSync(join(tmpdir(), "runnel-test-"));
@@ -21,7 +26,7 @@ async function start(options = {}) {
 
 async function answerToPing(url, token) {
   const socket = connect(Number(new URL(url).port), "127.0.0.1");
-  socket.write(`CONNECT ${JSON.stringify({ auth_token: token, verbose: false })}\r\nPING\r\n`);
+  socket.write(`CONNECT ${JSON.stringify({ user: "runnel", pass: token, verbose: false })}\r\nPING\r\n`);
   for await (const line of createInterface({ input: socket })) {
     if (line.startsWith("INFO")) continue;
     socket.destroy();
@@ -54,7 +59,7 @@ test("the token is required, private and the same after a restart", async () => 
   expect(await answerToPing(first.url, first.token)).toBe("PONG");
   expect(await answerToPing(first.url, "wrong")).toContain("Authorization Violation");
   expect(livingProcesses(first.pid).join()).not.toContain(first.token);
-  for (const file of ["token", "nats.conf"]) expect(statSync(join(dataDir, file)).mode & 0o777).toBe(0o600);
+  for (const file of ["token", "issuer", "nats.conf"]) expect(statSync(join(dataDir, file)).mode & 0o777).toBe(0o600);
   await first.stop();
   await expect.poll(() => livingProcesses(first.pid)).toEqual([]);
   expect(await start({ port: Number(new URL(first.url).port) })).toMatchObject({ url: first.url, token: first.token });
@@ -100,4 +105,30 @@ test("Ctrl-C reaches the owner and not the server", async () => {
   process.kill(-child.pid, "SIGINT");
   expect(await nextLine()).toBe("interrupted");
   expect(await answerToPing(server.url, server.token)).toBe("PONG");
+});
+
+test("a folder that was written by a server without accounts opens whole", async () => {
+  const open = ({ url, token }) => openJetStream({ url, token, acceptUnsynced: true, logger: createLogger("silent") });
+  const args = ["-js", "-sd", dataDir, "-a", "127.0.0.1", "-p", "-1", "--auth", "old"];
+  let url = "";
+  const old = await startTethered(await natsBinary(), args, {
+    orphanSignal: "KILL",
+    isReady: (line) => ((url ||= /client connections on (\S+)$/.exec(line)?.[1] ?? ""), line.endsWith("is ready")),
+  });
+  onTestFinished(old.stop);
+  const run = { tenant: "acme", runId: randomUUID() };
+  const before = await open({ url, token: "old" });
+  await before.append(run, 0, Buffer.from("first"));
+  await before.put("some.key", Buffer.from("value"));
+  await before.close();
+  await old.stop();
+
+  const after = await open(await start());
+  onTestFinished(() => after.close());
+  expect(await after.append(run, 1, Buffer.from("second"))).toBe(2);
+  expect((await after.read(run.runId, 0)).commits.map(({ data }) => Buffer.from(data).toString())).toEqual([
+    "first",
+    "second",
+  ]);
+  expect(Buffer.from((await after.get("some.key"))!).toString()).toBe("value");
 });

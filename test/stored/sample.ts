@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { brotliCompressSync, brotliDecompressSync } from "node:zlib";
 import { connect, type StreamConfig } from "nats";
+import { loginWith } from "../../platform/servers/nats-accounts.js";
 import type { Database } from "../../platform/database/database.js";
 import { migrate } from "../../platform/database/migrate.js";
 import { MIGRATIONS } from "../../services/projections/migrations.js";
@@ -38,7 +39,7 @@ const PORTABLE = [
 ];
 
 export async function dumpStreams({ url, token }: TestNats): Promise<Sample["streams"]> {
-  const connection = await connect({ servers: url, token });
+  const connection = await connect({ servers: url, ...loginWith(token) });
   const manager = await connection.jetstreamManager();
   const streams: Sample["streams"] = [];
   for await (const { config, state } of manager.streams.list()) {
@@ -56,7 +57,7 @@ export async function dumpStreams({ url, token }: TestNats): Promise<Sample["str
 
 /** Each message gets its old position, which checkpoints and the scheduler's snapshot refer to. */
 export async function restoreStreams({ url, token }: TestNats, streams: Sample["streams"]): Promise<void> {
-  const connection = await connect({ servers: url, token });
+  const connection = await connect({ servers: url, ...loginWith(token) });
   const manager = await connection.jetstreamManager();
   const jetstream = connection.jetstream();
   for (const { config, messages } of streams) {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DebugEvents, Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
+import { loginWith } from "../../servers/nats-accounts.js";
 import type { ServerLinks } from "../../tls/client.js";
 import { Leaders } from "./leaders.js";
 import type { Monitor } from "./monitor.js";
@@ -73,11 +74,12 @@ export class Connection {
     links: ServerLinks = {},
   ): Promise<Connection> {
     const { hosts, tls, credentials } = parseServers(url);
+    const secret = token || credentials.token;
     const tlsOptions = tlsOptionsFor(hosts, tls, links);
     try {
       const nats = await connect({
         servers: hosts,
-        ...(token ? { token } : credentials),
+        ...(secret ? loginWith(secret) : credentials),
         ...tlsOptions,
         name: "runnel",
         timeout: CONNECT_TIMEOUT_MS,
