@@ -28,8 +28,8 @@ export class Transcript {
   /** The latest Turn's, which are numbered one after another. */
   #calls: { call: ToolCall; result: Entry | undefined }[] = [];
   #resultsOwed = 0;
-  /** A workflow's open calls, which are no part of any conversation. */
-  readonly #stepCalls = new Map<number, ToolCall>();
+  /** The open calls of Steps and of programs, which are no part of any conversation. */
+  readonly #requested = new Map<number, ToolCall>();
   #workflow = false;
   /** Queued messages and early events, by seq. */
   readonly #kept = new Map<number, Content>();
@@ -75,10 +75,10 @@ export class Transcript {
         });
         break;
       case "callRequested":
-        if (body.value.call) this.#stepCalls.set(body.value.call.call, body.value.call);
+        if (body.value.call) this.#requested.set(body.value.call.call, body.value.call);
         break;
       case "toolCallFinished": {
-        if (this.#stepCalls.delete(body.value.call)) break;
+        if (this.#requested.delete(body.value.call)) break;
         const open = this.#turnCall(body.value.call);
         assert(open, "a result has no call");
         open.result = { seq, timeMs, role: "tool", call: open.call, result: body.value };
@@ -97,7 +97,7 @@ export class Transcript {
   }
 
   openCall(number: number): ToolCall | undefined {
-    return this.#turnCall(number)?.call ?? this.#stepCalls.get(number);
+    return this.#turnCall(number)?.call ?? this.#requested.get(number);
   }
 
   #turnCall(number: number) {

@@ -14,6 +14,7 @@ export { openaiCompatible } from "../services/executor/models/openai-compatible.
 export type { Fact } from "../core/memory.js";
 export type { MemoryOwner, MemoryStore } from "../services/executor/memory.js";
 export type { CallCheck, Policy, Ruling, RunCheck, Verdict } from "../services/executor/policy.js";
+export type { SandboxOptions } from "../services/executor/sandbox/options.js";
 export { ToolRegistry } from "../services/executor/tools/registry.js";
 export { CallLost, tool, type Tool, type ToolContext, type ToolOptions } from "../services/executor/tools/tool.js";
 export { openTelemetry, type OpenTelemetryOptions } from "../services/projections/export/open-telemetry.js";

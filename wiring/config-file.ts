@@ -37,6 +37,7 @@ const fileSchema = z.strictObject({
   approvalSelectors: z.custom<string[]>().optional(),
   concurrency: z.custom<number>().optional(),
   http: z.custom<RuntimeOptions["http"]>().optional(),
+  sandbox: z.custom<RuntimeOptions["sandbox"]>().optional(),
   secrets: z.array(z.unknown()).default([]),
 });
 

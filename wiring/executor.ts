@@ -4,6 +4,7 @@ import { pricesSchema, type Prices } from "../core/cost.js";
 import { ConfigError } from "../core/errors.js";
 import type { ModelClient } from "../core/model.js";
 import { contextTokens } from "../core/spec/fields.js";
+import { RUN_CODE } from "../core/program.js";
 import { selectorsSchema } from "../core/spec/schema.js";
 import { Egress } from "../platform/egress/egress.js";
 import { httpSchema, type HttpOptions } from "../platform/egress/options.js";
@@ -12,9 +13,11 @@ import type { LogService, SchedulerService } from "../platform/rpc/services.js";
 import { secretsSchema, type SecretsOption } from "../platform/secrets/sources.js";
 import { logMemory, memoryToolsOf, type MemoryStore } from "../services/executor/memory.js";
 import type { Policy } from "../services/executor/policy.js";
+import { sandboxSchema, type SandboxOptions } from "../services/executor/sandbox/options.js";
 import { Executor } from "../services/executor/service.js";
 import { ToolRegistry } from "../services/executor/tools/registry.js";
 import type { Tool } from "../services/executor/tools/tool.js";
+import { runCodeOrWhyNot } from "./sandbox.js";
 
 /** What an executor is given, by `session()` or by a config file. */
 export interface RuntimeOptions {
@@ -40,6 +43,8 @@ export interface RuntimeOptions {
   http?: HttpOptions;
   /** Where the secrets that Specs and tools name are kept. */
   secrets?: SecretsOption;
+  /** Serves `run_code`, where programs can be isolated. `true` takes the default caps. */
+  sandbox?: boolean | SandboxOptions;
 }
 
 const isFunction = (value: unknown): boolean => typeof value === "function";
@@ -85,6 +90,7 @@ const runtimeSchema = z.strictObject({
   approvalSelectors: selectorsSchema,
   http: httpSchema,
   secrets: secretsSchema,
+  sandbox: sandboxSchema,
 });
 
 const modelsSchema = z.array(
@@ -109,12 +115,19 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
   return ({ log, scheduler, logger }) => {
     const memory = checked.memory === false ? undefined : (checked.memory ?? logMemory(log));
     const ownTools = memory ? memoryToolsOf(memory) : [];
+    const runCode = checked.sandbox && runCodeOrWhyNot(checked.sandbox);
+    const withheldTools: Record<string, string> = {};
+    if (typeof runCode === "string") {
+      withheldTools[RUN_CODE] = runCode;
+      logger.warn(`${RUN_CODE} is not served, as ${runCode}`);
+    } else if (runCode) ownTools.push(runCode);
     const runtime = {
       log,
       logger,
       models,
       registry,
       ownTools: new Map(ownTools.map((tool) => [tool.name, tool])),
+      withheldTools,
       tenantTools: checked.tenantTools,
       prices: new Map(Object.entries(checked.prices)),
       modelLimits: checked.modelLimits,

@@ -2,6 +2,7 @@ import { patternAllowance } from "../json-schema-patterns.js";
 import { faultsOfSchema } from "../json-schema.js";
 import { stringifyJson } from "../json.js";
 import { DELEGATION_DEPTH_MAX } from "../limits.js";
+import { RUN_CODE } from "../program.js";
 import type { Effect } from "./approval.js";
 import { canonical } from "./canonical.js";
 import { checkApprovals, type Gating, type Use } from "./check-approvals.js";
@@ -33,6 +34,8 @@ export interface ValidationContext {
   approvalSelectors?: readonly string[];
   /** Which of `tools` the tenant may use; all unless set. */
   permitted?: Permitted;
+  /** The tools that an executor was told to serve and cannot, each with the reason. */
+  withheldTools?: ReadonlyMap<string, string>;
 }
 
 /** One Spec of the tree. */
@@ -76,14 +79,16 @@ class TreeChecker {
   readonly #models: Set<string> | undefined;
   readonly #isPriced: ((model: string) => boolean) | undefined;
   readonly #permitted: Permitted | undefined;
+  readonly #withheld: ReadonlyMap<string, string>;
 
   constructor(
-    { tools, models, pricedModels, hasListPrice, permitted }: ValidationContext,
+    { tools, models, pricedModels, hasListPrice, permitted, withheldTools = new Map() }: ValidationContext,
     private readonly problems: Problems,
   ) {
     this.#tools = tools && new Map(tools.map((tool) => (typeof tool === "string" ? [tool, {}] : [tool.name, tool])));
     for (const name of BUILTIN_TOOL_NAMES) this.#tools?.set(name, { ...this.#tools.get(name), effect: "read" });
     this.#permitted = permitted;
+    this.#withheld = new Map([[RUN_CODE, "no executor has the `sandbox` option"], ...withheldTools]);
     this.#models = models && new Set(models);
     const priced = pricedModels && new Set(pricedModels);
     this.#isPriced = priced && ((model) => priced.has(model) || hasListPrice?.(model) === true);
@@ -190,6 +195,8 @@ class TreeChecker {
     });
     if (lacking) this.problems.add(path, notAbove(lacking, name));
     if (tool === "not permitted") this.problems.add(path, `this tenant is not permitted the tool "${name}"`);
+    else if (tool === "not offered" && this.#withheld.has(name))
+      this.problems.add(path, `"${name}" is not served, as ${this.#withheld.get(name)}`);
     else if (tool === "not offered") {
       const known = [...(this.#tools?.keys() ?? [])].filter((it) => this.#permitted?.(it) !== false);
       this.problems.add(path, `there is no tool "${name}"${suggestion(name, new Set(known), "tools")}`);

@@ -245,8 +245,8 @@ export class SpanFold {
     this.#steps.set(step, parent === 0 ? root : this.#begin(known(this.#steps.get(parent)), "step", path, facts, {}));
   }
 
-  #requestCall({ step, call }: log.CallRequested): void {
-    const parent = known(this.#steps.get(step));
+  #requestCall({ step, call, parent: program }: log.CallRequested): void {
+    const parent = program > 0 ? this.#spanOfCall(program) : known(this.#steps.get(step));
     const startsChild = parent.facts.step_kind === "agent" || parent.facts.step_kind === "workflow";
     this.#calls.set(known(call).call, { asked: known(call), parent, span: startsChild ? parent : undefined });
   }

@@ -74,10 +74,11 @@ function toolCallsOf(runId: string, records: readonly Record[]): ToolCallReport[
   const paths = new Map<number, string>();
   for (const record of records) {
     const { timeMs, body } = record;
-    const turn = body?.$case === "modelCallFinished" ? body.value.turn : 0;
+    const parent = body?.$case === "callRequested" ? calls.get(body.value.parent) : undefined;
+    const turn = body?.$case === "modelCallFinished" ? body.value.turn : (parent?.turn ?? 0);
     const stepPath = body?.$case === "callRequested" ? paths.get(body.value.step) : undefined;
     for (const call of callsIn(record))
-      calls.set(call.call, ToolCallReport.create({ ...callViewOf(runId, call), turn, stepPath }));
+      calls.set(call.call, ToolCallReport.create({ ...callViewOf(runId, call), turn, stepPath, parentId: parent?.id }));
     if (body?.$case === "stepStarted") paths.set(body.value.step, body.value.path);
     else if (body?.$case === "waitOpened" && body.value.childRunId) {
       Object.assign(calls.get(body.value.call) ?? {}, {

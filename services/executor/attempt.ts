@@ -1,6 +1,7 @@
 import { decodeCommit } from "../../core/commit.js";
 import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
 import { Draft } from "../../core/run/draft.js";
+import { isInFlight } from "../../core/run/evolve-programs.js";
 import type { RunState } from "../../core/run/state.js";
 import { decideWork, type Work } from "../../core/run/work.js";
 import type { Spec } from "../../core/spec/types.js";
@@ -125,7 +126,15 @@ export class Attempt {
     }
     return (
       history &&
-      new Planner({ runtime: host.runtime, run, spec, history, permit: this.permit, onReady: this.wakeup.ring })
+      new Planner({
+        runtime: host.runtime,
+        run,
+        spec,
+        history,
+        permit: this.permit,
+        programs: this.flights.programs,
+        onReady: this.wakeup.ring,
+      })
     );
   }
 
@@ -145,6 +154,7 @@ export class Attempt {
       if (this.#opening.length > 0 && (this.#handingBack || !this.#isCurrent)) return "declined";
       if (!this.#isCurrent) return undefined;
       this.flights.interrupt(this.#run.state);
+      for (const link of this.flights.programs.values()) link.catchUp();
 
       const results = this.flights.nextResults();
       const { records, state } = this.#draft(planner, results);
@@ -176,9 +186,9 @@ export class Attempt {
     for (const work of [...this.#opening, ...results]) decideWork(draft, work);
     const planned = !this.#handingBack && this.host.isLeased && planner.plan(draft);
     const { held, modelCall, calls } = draft.state;
-    if (!held || !this.flights.isIdleAfter(results.length)) return draft;
+    if (!held || !this.flights.mayEndAfter(results.length, draft, this.#handingBack)) return draft;
     if (this.#handingBack) decideWork(draft, { kind: "endAttempt", reason: "handed_back" });
-    else if (planned && !modelCall && calls.every(({ stage }) => stage !== "running"))
+    else if (planned && !modelCall && !calls.some((call) => isInFlight(draft.state, call)))
       decideWork(draft, { kind: "endAttempt", reason: "parked" });
     return draft;
   }

@@ -5,6 +5,7 @@ import type { ModelRequest } from "../../core/model.js";
 import type { Draft } from "../../core/run/draft.js";
 import { nextTurnOf } from "../../core/run/evolve-turns.js";
 import { endingOf, owed, type Effect } from "../../core/run/owed.js";
+import type { OpenCall } from "../../core/run/state.js";
 import { decideWork } from "../../core/run/work.js";
 import { copyOfScope } from "../../core/scope.js";
 import type { Spec } from "../../core/spec/types.js";
@@ -15,10 +16,12 @@ import { AgentLoop } from "./agent-loop.js";
 import type { History } from "./history.js";
 import type { Permit } from "./permit.js";
 import { consult, type Ruled } from "./policy.js";
+import type { ProgramLink } from "./program-link.js";
 import { Router, type Routed } from "./router.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
 import { Toolbox } from "./toolbox.js";
+import { isProgramTool } from "./tools/run-code.js";
 
 export interface PlannerOptions {
   runtime: Runtime;
@@ -26,6 +29,7 @@ export interface PlannerOptions {
   spec: Spec;
   history: History;
   permit: Permit;
+  programs: ReadonlyMap<number, ProgramLink>;
   /** Something that a plan was waiting for is known now. */
   onReady: () => void;
 }
@@ -49,14 +53,20 @@ export class Planner {
     this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ toolbox, ...options, spec });
   }
 
-  /** An unknown tool runs nothing, so it need not wait for any other. */
-  readonly effectOf = (name: string): record.Effect => this.#toolbox.tools.get(name)?.effect ?? "read";
+  /** An unknown tool runs nothing, so it need not wait for any other. A program keeps its place if it could write. */
+  readonly effectOf = (name: string): record.Effect => {
+    const { tools } = this.#toolbox;
+    const tool = tools.get(name);
+    if (!this.#loop || !isProgramTool(tool)) return tool?.effect ?? "read";
+    return [...tools.values()].every(({ effect }) => effect === "read") ? "read" : "write";
+  };
 
   /** Adds all that can start now. Gives false if more may follow, once a policy has answered or in the next Commit. */
   plan(draft: Draft): boolean {
     for (const number of this.#routes.keys())
       if (!draft.state.calls.some(({ call }) => call === number) && number <= draft.state.callCount)
         this.#routes.delete(number);
+    for (const link of this.#options.programs.values()) link.request(draft, this.effectOf);
     for (;;) {
       const { headSeq } = draft.state;
       let complete = true;
@@ -85,7 +95,7 @@ export class Planner {
     const { run, spec } = this.#options;
     if (effect.kind === "record") draft.addOwed();
     else if (draft.isFull) return false;
-    else if (effect.kind === "routeCall") return this.#planCall(draft, effect.call.call);
+    else if (effect.kind === "routeCall") return this.#planCall(draft, effect.call);
     else if (effect.kind === "checkOutput") this.#loop?.checkOutput(draft);
     else {
       if (run.bytes > RUN_BYTES_MAX) {
@@ -130,8 +140,11 @@ export class Planner {
     return this.#soon(ruled, (known) => (this.#admitted = known));
   }
 
-  #planCall(draft: Draft, number: number): boolean {
+  #planCall(draft: Draft, { call: number, parent }: OpenCall): boolean {
     if (endingOf(draft.state)) return true;
+    // Since `owed` listed it, its program may have been refused, which ends the program's calls too.
+    if (parent !== 0 && !draft.state.calls.some(({ call }) => call === number)) return true;
+    if (this.#options.programs.get(parent)?.hasFailed) return false;
     if (!this.#hasTools(draft, draft.state.turns)) return false;
     const { transcript } = this.#options.run;
     const call = transcript.openCall(number) ?? draft.records.flatMap(callsIn).find((asked) => asked.call === number);
@@ -139,7 +152,7 @@ export class Planner {
     let known = this.#routes.get(number);
     if (known?.call.name !== call.name || known.call.argumentsJson !== call.argumentsJson) {
       const entry: typeof known = (known = { call, routed: "pending" });
-      entry.routed = this.#soon(this.#router.route(draft.state, call), (routed) => (entry.routed = routed));
+      entry.routed = this.#soon(this.#router.route(draft.state, call, parent), (routed) => (entry.routed = routed));
       this.#routes.set(number, entry);
     }
     if (known.routed === "pending") return false;

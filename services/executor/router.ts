@@ -9,9 +9,10 @@ import { needsApproval } from "../../core/spec/approval.js";
 import type { ToolCall } from "../../gen/runnel/v1/record.js";
 import { consult, type Ruled } from "./policy.js";
 import type { Runtime } from "./runtime.js";
-import { then, type Soon } from "./soon.js";
+import { andThen, type Soon } from "./soon.js";
 import type { Toolbox } from "./toolbox.js";
 import type { WaitTool } from "./tools/builtin.js";
+import { isProgramTool } from "./tools/run-code.js";
 import type { Tool } from "./tools/tool.js";
 
 export interface Routed {
@@ -32,13 +33,14 @@ export class Router {
   ) {}
 
   /** Never fails: whatever is wrong with a call is a result for the model. */
-  route(state: RunState, call: ToolCall): Soon<Routed> {
+  route(state: RunState, call: ToolCall, parent: number): Soon<Routed> {
     const { tools } = this.toolbox;
     const tool = this.toolbox.find(call.name);
     if (!tool)
       return rejected(
         `There is no tool named ${JSON.stringify(call.name)}. Your tools: ${[...tools.keys()].join(", ") || "none"}.`,
       );
+    if (parent !== 0 && isProgramTool(tool)) return rejected("A program cannot run another program.");
     let value: unknown;
     try {
       value = parseJson(call.argumentsJson.trim() || "{}");
@@ -48,7 +50,7 @@ export class Router {
     const misfit = (why: string): Routed =>
       rejected(`The arguments do not fit the tool, so the call was not run: ${why}`);
     try {
-      const routed = then(tool.input["~standard"].validate(value), (result) =>
+      const routed = andThen(tool.input["~standard"].validate(value), (result) =>
         result.issues ? misfit(describeIssues(result.issues)) : this.#accept(state, call, tool, result.value),
       );
       return routed instanceof Promise ? routed.catch((error: unknown) => misfit(messageOf(error))) : routed;
@@ -63,7 +65,7 @@ export class Router {
         ? { kind: "run", onCrash: tool.onCrash, interruptible: tool.interruptible }
         : tool.waitFor(input, state.admission.limits);
     if (typeof action === "string") return rejected(action);
-    return then(this.#rule(state, call, tool, input), ({ verdict, reason }): Routed => {
+    return andThen(this.#rule(state, call, tool, input), ({ verdict, reason }): Routed => {
       if (verdict === "deny") {
         return {
           route: {

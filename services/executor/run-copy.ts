@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import { foldCommit, type WholeCommit } from "../../core/commit.js";
+import { Journals } from "../../core/program.js";
 import { sizeOf } from "../../core/run/record-size.js";
 import type { RunState } from "../../core/run/state.js";
 import { Transcript } from "../../core/transcript.js";
@@ -12,6 +13,7 @@ import type { LogService } from "../../platform/rpc/services.js";
 export class RunCopy {
   readonly transcript = new Transcript();
   readonly stepResults = new StepResults();
+  readonly journals = new Journals();
   /** About how much memory it holds. */
   bytes = 0;
   /** The last one stored. */
@@ -49,6 +51,7 @@ export class RunCopy {
     for (const record of records) {
       this.transcript.add(record);
       if (state.admission.workflow) this.stepResults.add(record);
+      else this.journals.add(record);
       this.bytes += sizeOf(record.body);
       const { body } = record;
       if (body?.$case === "modelCallStarted") {

@@ -18,6 +18,8 @@ export interface Runtime {
   registry: ToolRegistry;
   /** What the executor serves itself, where no code tool has the name. */
   ownTools: ReadonlyMap<string, Tool>;
+  /** Those that it cannot, each with the reason. */
+  withheldTools: Offer["withheldTools"];
   tenantTools: Offer["tenantTools"];
   prices: ReadonlyMap<string, Price>;
   modelLimits: Record<string, ModelLimits>;

@@ -124,6 +124,7 @@ export class Executor implements Host {
     const tools = [...registry.tools, ...[...ownTools.values()].filter(({ name }) => !registry.get(name))];
     return {
       tenantTools,
+      withheldTools: this.runtime.withheldTools,
       capacity: this.#capacity,
       models: models.flatMap((client) => client.models ?? []),
       anyModel: models.some((client) => !client.models),

@@ -1,5 +1,5 @@
 import { modelFor, type Runtime } from "./runtime.js";
-import { then, type Soon } from "./soon.js";
+import { andThen, type Soon } from "./soon.js";
 
 const known = new WeakMap<Runtime, Map<string, number>>();
 /** Tenants choose the names. */
@@ -15,7 +15,7 @@ export function statedWindowOf(runtime: Runtime, model: string): Soon<number> {
   const ask = async () => client.contextTokens?.(model);
   return (
     windows.get(model) ??
-    then(
+    andThen(
       ask().catch(() => undefined),
       (stated) => {
         const tokens = typeof stated === "number" && stated > 0 ? stated : Infinity;

@@ -56,6 +56,7 @@ function servedContext(offers: Offer[], tenant: string): ValidationContext {
     tools: [...new Map(tools.map((tool) => [tool.name, tool])).values()],
     models: offers.some(({ anyModel }) => anyModel) ? undefined : [...new Set(offers.flatMap(({ models }) => models))],
     permitted: (name) => permits.some((permitted) => permitted?.(name) !== false),
+    withheldTools: new Map(offers.flatMap(({ withheldTools }) => Object.entries(withheldTools))),
     pricedModels: offers.flatMap(({ pricedModels }) => pricedModels),
     hasListPrice: (model) =>
       offers.some(

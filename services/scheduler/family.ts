@@ -1,6 +1,7 @@
 import assert from "node:assert";
 import { decodeCommit } from "../../core/commit.js";
 import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
+import { RUN_CODE } from "../../core/program.js";
 import { childReportOf, corruptChildReportOf, unwantedChildren } from "../../core/run/children.js";
 import { needsOutside, type RunState } from "../../core/run/state.js";
 import { Interrupt, type ReportChild } from "../../gen/runnel/internal/v1/log.js";
@@ -14,6 +15,11 @@ import type { Table } from "./table.js";
 const RECOVERY_WIDTH = 32;
 
 const orphanedBy = (ending: TerminalState): string => `Its parent ended as ${ending}.`;
+
+const mayCancelChildren = ({ body }: Record): boolean =>
+  body?.$case === "stopRequested" ||
+  body?.$case === "stepTimedOut" ||
+  (body?.$case === "toolCallFinished" && body.value.name === RUN_CODE);
 
 const hasChildren = ({ waitKinds }: Standing): boolean => waitKinds.includes("child");
 const isStuck = ({ lifecycle, waitKinds }: Standing): boolean =>
@@ -49,7 +55,7 @@ export class Family {
     for (const record of records) {
       const { body } = record;
       if (body?.$case === "waitOpened" && body.value.child) this.#attend(runId, this.#admit(runId, scope, record));
-      else if (body?.$case === "stopRequested" || body?.$case === "stepTimedOut") void this.#reconcile(runId);
+      else if (mayCancelChildren(record)) void this.#reconcile(runId);
     }
   }
 
@@ -80,9 +86,8 @@ export class Family {
     try {
       const state = await commands.retrying(() => readState(commands.log, target));
       const unwanted = unwantedChildren(state);
-      const interrupt = Interrupt.create({
-        reason: state.stop ? orphanedBy(state.stop.terminalState) : "Its Step timed out.",
-      });
+      const cancelled = state.admission.workflow ? "Its Step timed out." : "The program that started it ended.";
+      const interrupt = Interrupt.create({ reason: state.stop ? orphanedBy(state.stop.terminalState) : cancelled });
       const children = state.waits.filter(({ kind }) => kind === "child");
       await Promise.all(
         children.map(async (wait) => {
