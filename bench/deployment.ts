@@ -26,6 +26,16 @@ export interface Deployment {
   /** Over gRPC, with a tenant key. */
   client: Client;
   processes: NodeProcess[];
+  /** Starts Runnel afresh on the same servers, with a new `client` and `processes`. */
+  restart(): Promise<void>;
+}
+
+async function tenantClientAt(address: string, key: string): Promise<Client> {
+  const admin = connect(address, { key });
+  const { secret } = await admin
+    .createKey({ tenant: "bench", permissions: ["read", "run", "approve"] })
+    .finally(() => admin.close());
+  return connect(address, { key: secret, retrySeconds: RETRY_SECONDS });
 }
 
 /** Runs `use` against Runnel as it ships, on a JetStream that syncs every write and a PostgreSQL of its own. */
@@ -52,22 +62,23 @@ export async function withDeployment(
     const providers = providerUrl ? [{ type: "openaiCompatible", baseUrl: providerUrl, models: ["provider"] }] : [];
     await writeFile(env.RUNNEL_CONFIG!, JSON.stringify({ module: MODULE, providers }));
 
-    const processes: NodeProcess[] = [];
-    for (const name of five ? ["log", "scheduler", "projections", "executor", "gateway"] : ["dev"]) {
-      const args = five ? ["serve", name] : ["dev", "--data", join(folder.path, "data")];
-      const started = kept(await startProcess(name, CLI, { args, env, profileDir }));
-      env[`RUNNEL_${name.toUpperCase()}_ADDRESS`] = started.address;
-      processes.push(started);
-    }
-
-    const { address } = processes.at(-1)!;
-    const admin = connect(address, { key: env.RUNNEL_KEY! });
-    const { secret } = await admin
-      .createKey({ tenant: "bench", permissions: ["read", "run", "approve"] })
-      .finally(() => admin.close());
-    const client = connect(address, { key: secret, retrySeconds: RETRY_SECONDS });
-    stops.unshift(() => client.close());
-    await use({ system: five ? "runnel-five" : "runnel", client, processes });
+    const servers = stops.length;
+    const start = async () => {
+      while (stops.length > servers) await stops.shift()!();
+      const processes: NodeProcess[] = [];
+      for (const name of five ? ["log", "scheduler", "projections", "executor", "gateway"] : ["dev"]) {
+        const args = five ? ["serve", name] : ["dev", "--data", join(folder.path, "data")];
+        const started = kept(await startProcess(name, CLI, { args, env, profileDir }));
+        env[`RUNNEL_${name.toUpperCase()}_ADDRESS`] = started.address;
+        processes.push(started);
+      }
+      const client = await tenantClientAt(processes.at(-1)!.address, env.RUNNEL_KEY!);
+      stops.unshift(() => client.close());
+      return { client, processes };
+    };
+    const restart = async () => void Object.assign(deployment, await start());
+    const deployment: Deployment = { system: five ? "runnel-five" : "runnel", restart, ...(await start()) };
+    await use(deployment);
   } finally {
     for (const stop of stops) await stop();
   }
