@@ -34,6 +34,9 @@ const fileSchema = z.strictObject({
   policy: z.strictObject({ address: z.string(), keyEnv: secret.optional(), tls: clientTlsSchema }).optional(),
   prices: z.custom<RuntimeOptions["prices"]>().optional(),
   modelLimits: z.custom<RuntimeOptions["modelLimits"]>().optional(),
+  contextTokens: z.custom<RuntimeOptions["contextTokens"]>().optional(),
+  tenantTools: z.custom<RuntimeOptions["tenantTools"]>().optional(),
+  memory: z.literal(false, "must be false, or left out; a store of your own comes from the module").optional(),
   approvalSelectors: z.custom<string[]>().optional(),
   concurrency: z.custom<number>().optional(),
   http: z.custom<RuntimeOptions["http"]>().optional(),
@@ -47,10 +50,11 @@ const moduleSchema = z
     models: z.array(z.custom<ModelClient>()).optional(),
     policy: z.custom<RuntimeOptions["policy"]>().optional(),
     secrets: z.custom<RuntimeOptions["secrets"]>().optional(),
+    memory: z.custom<RuntimeOptions["memory"]>().optional(),
   })
   .refine(
-    ({ tools, models, policy, secrets }) => tools ?? models ?? policy ?? secrets,
-    "it exports none of `tools`, `models`, `policy` and `secrets`",
+    (exported) => Object.values(exported).some((value) => value !== undefined),
+    "it exports none of `tools`, `models`, `policy`, `secrets` and `memory`",
   );
 
 export interface Config {
@@ -81,6 +85,7 @@ export async function loadConfig(path: string): Promise<Config> {
       options: {
         ...options,
         tools: code.tools,
+        memory: options.memory ?? code.memory,
         secrets: [secrets.map((source) => withPathsFrom(dirname(path), source)), code.secrets ?? []].flat(),
         policy: policy ? grpcPolicy(policy.address, { key: policy.keyEnv, tls: policy.tls }) : code.policy,
       },
