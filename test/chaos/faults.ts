@@ -46,7 +46,7 @@ async function victimOf(cluster: Cluster, { target, which }: Fault): Promise<str
 }
 
 /** Resolves once the victim is ready again. */
-async function inflict(cluster: Cluster, fault: Fault, say: (line: string) => void): Promise<void> {
+export async function inflict(cluster: Cluster, fault: Fault, say: (line: string) => void): Promise<void> {
   const { action, target, ms, partial, reset } = fault;
   const name = await victimOf(cluster, fault);
   const part = cluster.parts.get(name)!;
@@ -68,8 +68,8 @@ async function inflict(cluster: Cluster, fault: Fault, say: (line: string) => vo
   await cluster.ready(name);
 }
 
-/** `onStart` is told of each fault as it begins. */
-export async function inflictAll(cluster: Cluster, faults: Fault[], onStart: (line: string) => void): Promise<void> {
+/** Gives each fault its turn, in order, as soon as no other of its kind is under way. */
+export async function inTurns(faults: Fault[], turn: (fault: Fault) => Promise<void>): Promise<void> {
   const left = [...faults];
   const busy = new Set<string>();
   const lane = async (): Promise<void> => {
@@ -78,7 +78,7 @@ export async function inflictAll(cluster: Cluster, faults: Fault[], onStart: (li
       if (index < 0) return;
       const [fault] = left.splice(index, 1);
       busy.add(kindOf(fault));
-      await inflict(cluster, fault, onStart);
+      await turn(fault);
       busy.delete(kindOf(fault));
     }
   };

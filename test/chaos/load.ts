@@ -62,6 +62,8 @@ export class Load {
   };
   started = 0;
   ended = 0;
+  /** When each Run was dispatched, and when its user was done. */
+  readonly times: { startMs: number; endMs: number }[] = [];
   readonly #clients: Client[];
   readonly #versions: Record<string, { hash: string }> = {};
 
@@ -91,7 +93,12 @@ export class Load {
     const { random } = this;
     const order = `order-${++this.started}`;
     const client = random.pick(this.#clients);
-    const wishes = { approves: random.chance(0.8), steers: random.chance(0.1), interrupts: random.chance(0.03) };
+    const wishes = {
+      approves: random.chance(0.8),
+      sends: random.chance(0.15) && random.pick(["steer", "nextRun"]),
+      interrupts: random.chance(0.03),
+    };
+    const startMs = performance.now();
     try {
       if (kind === "talker") await this.#ask(client, order);
       else await this.#follow(client, kind, order, wishes);
@@ -99,6 +106,7 @@ export class Load {
       this.told.errors.push(`${order}: ${error}`);
     }
     this.ended++;
+    this.times.push({ startMs, endMs: performance.now() });
   }
 
   async #ask(client: Client, order: string): Promise<void> {
@@ -107,7 +115,7 @@ export class Load {
     this.told.answers.push({ runId, text });
   }
 
-  async #follow(client: Client, kind: string, order: string, { approves, steers, interrupts }): Promise<void> {
+  async #follow(client: Client, kind: string, order: string, { approves, sends, interrupts }): Promise<void> {
     const { told } = this;
     const { runId } = await client.dispatch(this.#versions[kind], { input: order });
     told.dispatches.push({ order, runId });
@@ -129,7 +137,8 @@ export class Load {
     };
     const meddle = async (): Promise<void> => {
       const text = `About ${order}.`;
-      if (steers && kind === "writer") told.messages.push({ text, ...(await client.send(runId, text)) });
+      const send = async (queue) => told.messages.push({ text, ...(await client.send(runId, text, { queue })) });
+      if (sends && kind === "writer" && !interrupts) await unlessTooLate(send(sends), sends === "steer");
       if (interrupts && (await unlessTooLate(client.interrupt(runId), true))) told.interrupts.push(runId);
     };
     await Promise.all([read(runId), meddle()]);
@@ -148,7 +157,7 @@ export class Load {
   }
 }
 
-/** Whether the call was taken. Where an interrupt races with it, it may rightly be refused. */
+/** Whether the call was taken. Where it races with the end of its Run, it may rightly be refused. */
 async function unlessTooLate(call: Promise<unknown>, isRaced: boolean): Promise<boolean> {
   try {
     await call;

@@ -1,6 +1,6 @@
 import { eventually, type Cluster } from "./cluster.js";
 import { gather, type Evidence } from "./evidence.js";
-import { inflictAll, type Fault } from "./faults.js";
+import { inflict, inTurns, type Fault } from "./faults.js";
 import type { Load } from "./load.js";
 
 /** What one fault adds to a run, on average, with two at a time. */
@@ -16,9 +16,16 @@ export async function storm(
   const enough = load.started + runs;
   let mended = false;
   const rate = runs / (Math.max(faults.length, 1) * SECONDS_PER_FAULT);
+  const turn = async (fault: Fault): Promise<void> => {
+    await inflict(cluster, fault, say);
+    // One election after another would leave the faults no work to disturb.
+    let works = false;
+    void load.startOne("talker").then(() => (works = true));
+    await eventually("a Run gets through", () => works);
+  };
   await Promise.all([
     load.keepUp(rate, () => mended && load.started >= enough),
-    inflictAll(cluster, faults, say).finally(() => (mended = true)),
+    inTurns(faults, turn).finally(() => (mended = true)),
   ]);
   // A Run that is still open then is for the checker to name.
   await eventually("every user is done", () => load.ended === load.started, SETTLE_MS).catch(({ message }) =>

@@ -76,15 +76,13 @@ export async function retrying<T>(
   }
 }
 
-/** Answered by the stream's leader, so it sees every acknowledged write. */
+/** Answered by whoever thinks that it leads the stream. What it finds is stored; for what is current, see `lastMessage`. */
 export async function leaderGet(
   connection: Connection,
   stream: string,
   query: { last_by_subj: string } | { next_by_subj: string; seq: number },
 ): Promise<StoredMessage | undefined> {
   type Found = { message: { subject: string; seq: number; data?: string } };
-  const confirming = connection.leaders.confirm(stream);
-  if (confirming) await confirming;
   const answer = await ask<Found>(connection, `STREAM.MSG.GET.${stream}`, query);
   if (answer.error?.err_code === NO_MESSAGE_FOUND) return undefined;
   if (answer.error) throw refusal(answer.error);

@@ -1,11 +1,12 @@
 import { Unavailable } from "../../../core/errors.js";
-import { demand, leaderGet, retrying } from "./api.js";
+import { demand, retrying } from "./api.js";
 import { writeOnce } from "./conditional-write.js";
 import type { Connection } from "./connection.js";
+import { lastMessage } from "./last-message.js";
 import { KEYS_STREAM } from "./subjects.js";
 
 async function lastValue(connection: Connection, subject: string): Promise<Uint8Array | undefined> {
-  return (await leaderGet(connection, KEYS_STREAM, { last_by_subj: subject }))?.data;
+  return (await lastMessage(connection, KEYS_STREAM, subject))?.data;
 }
 
 export function getValue(connection: Connection, subject: string): Promise<Uint8Array | undefined> {

@@ -2,6 +2,7 @@ import { PAGE_BYTES } from "../checks.js";
 import type { Page, StoredCommit } from "../storage.js";
 import { leaderGet, retrying, type StoredMessage } from "./api.js";
 import type { Connection } from "./connection.js";
+import { lastMessage } from "./last-message.js";
 import { serverIsAtLeast } from "./server-checks.js";
 import type { RecordsStream } from "./streams.js";
 import { runFilter } from "./subjects.js";
@@ -18,9 +19,7 @@ export async function readRun(
   runId: string,
   after: number,
 ): Promise<Page> {
-  const get = (query: Parameters<typeof leaderGet>[2]) =>
-    retrying(connection, () => leaderGet(connection, stream.name, query));
-  const head = await get({ last_by_subj: runFilter("records", runId) });
+  const head = await retrying(connection, () => lastMessage(connection, stream.name, runFilter("records", runId)));
   const commits: StoredCommit[] = [];
   let [reached, bytes] = [after, 0];
   while (head && reached < head.position) {
@@ -29,8 +28,9 @@ export async function readRun(
     const batched = batchIsCheap(connection, reached, commits.length);
     const found = batched ? await getBatch(connection, stream.name, { ...query, max_bytes: PAGE_BYTES - bytes }) : [];
     if (found.length === 0) {
-      const next = await get(query);
-      if (!next) break;
+      const next = await retrying(connection, () => leaderGet(connection, stream.name, query));
+      // A former leader has answered, or the Run has been removed. The next page's head tells which.
+      if (!next) return { commits, more: true };
       found.push(next);
     }
     for (const { position, data } of found) {

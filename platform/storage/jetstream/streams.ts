@@ -34,11 +34,13 @@ export async function openStreams(
   count: number,
   replicas: number,
 ): Promise<{ streams: RecordsStream[]; slots: number[] }> {
-  await openStream(
+  const keys = await openStream(
     connection,
-    { name: KEYS_STREAM, subjects: [`${KEYS_PREFIX}>`, SLOT_MAP_SUBJECT], num_replicas: replicas },
+    { name: KEYS_STREAM, subjects: [`${KEYS_PREFIX}>`, SLOT_MAP_SUBJECT], num_replicas: replicas, allow_direct: true },
     { ...KEEPS_DATA, max_msgs_per_subject: 1 },
   );
+  // While a replica is out of touch, reads are direct gets.
+  if (connection.server.clustered && !keys.allow_direct) await update(connection, { ...keys, allow_direct: true });
   const slots = Array.from({ length: SLOTS }, (_, slot) => slot % count);
   await agreeOnSlots(connection, slots);
   const streams = Array.from({ length: count }, (_, index) => openRecordsStream(connection, index, slots, replicas));
