@@ -44,7 +44,8 @@ test("a Thread is summarised before a stated window fills, at a price, and the t
   const { messages: all } = await s.thread(answers.at(-1).runId);
   expect(all.map(({ content }) => content)).toEqual(messages(40).flatMap((input) => [input, "Noted."]));
   for (const { runId } of answers) expect((await collect(s.streamText(runId))).join("")).toBe("Noted.");
-  expect((await s.usage({ threadId: answers[0].runId })).totals.modelCalls).toBe(40 + summaries.length);
+  const totals = await Promise.all(answers.map(async ({ runId }) => (await s.report(runId)).totals));
+  expect(totals.reduce((sum, { modelCalls }) => sum + modelCalls, 0)).toBe(40 + summaries.length);
 });
 
 test("between summaries each request only adds to the one before", async () => {

@@ -49,7 +49,7 @@ describe(WIRINGS.at(-1), () => {
   });
 
   test("a skill is loaded, and a result in a blob is searched", async () => {
-    const search = ({ raw }) => calls(["read_tool_output", { handle: /handle (\S+)\]/.exec(raw)[1], pattern: "NEEDLE" }]);
+    const search = ({ raw }) => calls(["read_tool_output", { handle: /handle ([\w:-]+)/.exec(raw)[1], pattern: "NEEDLE" }]);
     const agent = runnel.agent([calls(["load_skill", { name: "dig" }], "read"), search, { text: "Done." }], {
       tools: { read: () => `${"hay ".repeat(500_000)}NEEDLE${" hay".repeat(5000)}` },
       skills: [{ name: "dig", description: "How to dig.", body: "Search." }],

@@ -7,7 +7,7 @@ const open = sessions();
 const LINES = Array.from({ length: 20_000 }, (_, n) => `line ${n}: 🙂 ${n === 12_345 ? "NEEDLE" : "hay"}`).join("\n");
 const spec = agent("reader").model("fake").tools("dump");
 const dumping = (text) => tool({ name: "dump", description: "Gives it all.", effect: "read", run: () => text });
-const handleIn = ({ messages }) => /handle (\S+)\]/.exec(JSON.stringify(messages))[1];
+const handleIn = ({ messages }) => /handle ([\w:-]+)/.exec(JSON.stringify(messages))[1];
 const read = (input) => (request) => ({ toolCalls: [{ name: "read_tool_output", arguments: { handle: handleIn(request), ...input } }] });
 
 /** Dumps, takes each step in turn and stops. Gives the results that the model saw. */

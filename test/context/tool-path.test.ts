@@ -52,7 +52,7 @@ describe("parts", () => {
     const broken = parts({ ...paper, data: "not base64" });
     const s = await open(calling("shoot"), { tools: [toolOf("shoot", () => broken)] });
     const spec = agent("a").model("fake").tools("shoot").build();
-    await expect(s.ask(spec, broken)).rejects.toThrow(/\$parts\[0\]\.data.*must be base64/);
+    await expect(s.ask(spec, broken)).rejects.toThrow("$parts.0.data: must be base64");
     const { runId } = await s.ask(spec, "Go.");
     expect((await s.report(runId)).toolCalls).toMatchObject([{ outcome: "error", result: expect.stringContaining("base64") }]);
   });
