@@ -160,6 +160,7 @@ class TreeChecker {
     const lacking = line.find(({ granted, outside }) => granted && !outside.some((it) => canonical(it) === text));
     if (lacking) this.problems.add(path, notAbove(lacking, name));
     for (const member of line) member.callable.add(name);
+    if (entry.kind === "a2a") this.uses.push({ name, path, effect: entry.effect, line });
     if (entry.kind !== "http") return;
     checkHttpTool(entry, path, this.problems);
     this.#httpInputs.set(entry, this.#schema(entry.inputSchema, at(path, "inputSchema")));

@@ -1,13 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { MIMEType } from "node:util";
 import { parseJson, type Json } from "../../../core/json.js";
-import { file, image, parts, type Parts } from "../../../core/parts.js";
+import { partOf, UNKNOWN_TYPE } from "../../../core/media.js";
+import { parts, type Parts } from "../../../core/parts.js";
 
 const JSON_TYPES = /[/+]json$/;
 const TEXT_TYPES = /^text\/|[/+](?:xml|yaml|javascript|graphql|x-ndjson|x-www-form-urlencoded)$/;
-/** Those that providers take as images. */
-const IMAGE_TYPES = /^image\/(?:png|jpeg|gif|webp)$/;
-const UNKNOWN_TYPE = "application/octet-stream";
 
 function orElse<Value>(attempt: () => Value, otherwise: Value): Value {
   try {
@@ -16,12 +14,6 @@ function orElse<Value>(attempt: () => Value, otherwise: Value): Value {
     return otherwise;
   }
 }
-
-/** An image, or else a file. */
-export const partOf = (bytes: Uint8Array, mediaType: string, name?: string) =>
-  IMAGE_TYPES.test(mediaType)
-    ? image(bytes, mediaType)
-    : file(bytes, /^[\w.+-]{1,127}\/[\w.+-]{1,127}$/.test(mediaType) ? mediaType : UNKNOWN_TYPE, name?.slice(0, 256));
 
 /** A reply's body as a result: JSON, text, or a part. */
 export function resultOf(headers: Headers, bytes: Uint8Array): Json | Parts {
