@@ -48,6 +48,17 @@ export const RUN_TOO_LARGE = `The Run holds over ${RUN_BYTES_MAX / MIB} MiB, whi
 /** A Spec's text. Its canonical form must fit in one gRPC reply. */
 export const SPEC_BYTES_MAX = 2 * MIB;
 
+/** One tool server's offer: its tools, and the bytes of their descriptions and schemas. */
+export const OFFER_TOOLS_MAX = 1000;
+export const OFFER_BYTES_MAX = 2 * MIB;
+
+/** Calls that a tool server takes at once, unless it says otherwise, and the most that it may say. */
+export const SERVER_CAPACITY = 64;
+export const SERVER_CAPACITY_MAX = 10_000;
+
+/** Code units of a served call's arguments or result in one message. As UTF-8 they stay under gRPC's default 4 MiB. */
+export const PIECE_LENGTH = MIB;
+
 /** Keeps the protocol state, which lists a Turn's calls, small. */
 export const CALLS_PER_TURN_MAX = 256;
 

@@ -7,11 +7,13 @@ import type { AgentSpec, WorkflowSpec } from "../core/spec/schema.js";
 import type { Spec } from "../core/spec/types.js";
 import { plain } from "../core/views/plain.js";
 import * as api from "../gen/runnel/v1/runnel.js";
+import type { Tool } from "../services/executor/tools/tool.js";
 import { underActiveSpan } from "./active-trace.js";
 import { SpecBuilder } from "./draft.js";
 import type { WatchEvent } from "./live-text.js";
 import { runRecordOf, type RunRecord } from "./records.js";
 import { contentFrom, contextFrom, filterFrom, OPTIONS } from "./requests.js";
+import type { ServeToolsOptions, ToolServer } from "./serve-tools.js";
 import { Transport, type TransportOptions } from "./transport.js";
 import type * as sdk from "./types.js";
 
@@ -43,6 +45,7 @@ export class Client implements AsyncDisposable {
     maxSize: 16 * MIB,
     sizeCalculation: (_, spec) => spec.length + 256,
   });
+  readonly #servers = new Set<ToolServer>();
   #closing: Promise<void> | undefined;
 
   constructor(options: ClientOptions) {
@@ -362,10 +365,18 @@ export class Client implements AsyncDisposable {
     return plain(await t.call(options, (call) => t.gateway.createToken(request, call)));
   }
 
-  /** A session first hands its unfinished Runs back, for the next session on its store. */
+  /** Runs these tools here for the deployment's Runs. Resolves once Specs can name them. */
+  async serveTools(tools: readonly Tool[], options: ServeToolsOptions = {}): Promise<ToolServer> {
+    const { ToolServer } = await import("./serve-tools.js");
+    return ToolServer.start(this.#transport, tools, options, this.#servers);
+  }
+
+  /** Its tool servers drain. A session hands its unfinished Runs back, for the next session on its store. */
   close(): Promise<void> {
     this.#transport.closed = true;
-    return (this.#closing ??= Promise.resolve(this.#options.close()));
+    const close = async () => this.#options.close();
+    const drains = [...this.#servers].map((server) => server.close());
+    return (this.#closing ??= drains.length > 0 ? Promise.all(drains).then(close) : close());
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -24,6 +24,7 @@ export { connect, type ConnectOptions } from "./connect.js";
 export { httpTool, type HttpToolOptions } from "./http-tool.js";
 export { LiveText, type WatchEvent } from "./live-text.js";
 export type { RunRecord } from "./records.js";
+export type { ServeToolsOptions, ToolServer } from "./serve-tools.js";
 export { session, type SessionOptions } from "./session.js";
 export { clusterStore, localStore, memoryStore, type Store } from "./stores.js";
 export type * from "./types.js";

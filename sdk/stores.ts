@@ -29,15 +29,17 @@ export interface Store {
 
 /** Copies each reply as gRPC would, so that both wirings give the same shape and a caller cannot change a cache. */
 function copying(gateway: GatewayService): GatewayService {
-  const methods = Object.entries(RunnelServiceDefinition.methods).map(([name, { responseType, responseStream }]) => {
-    const method = gateway[name as keyof GatewayService];
-    const copy = (response: unknown): unknown => responseType.create(response as never);
-    const stream: StreamMethod = async function* (request, context) {
-      for await (const response of (method as StreamMethod)(request, context)) yield copy(response);
-    };
-    const unary: UnaryMethod = (request, context) => (method as UnaryMethod)(request, context).then(copy);
-    return [name, responseStream ? stream : unary];
-  });
+  const methods = Object.entries(RunnelServiceDefinition.methods).map(
+    ([name, { responseType, requestStream, responseStream }]) => {
+      const method = gateway[name as keyof GatewayService];
+      const copy = (response: unknown): unknown => responseType.create(response as never);
+      const stream: StreamMethod = async function* (request, context) {
+        for await (const response of (method as StreamMethod)(request, context)) yield copy(response);
+      };
+      const unary: UnaryMethod = (request, context) => (method as UnaryMethod)(request, context).then(copy);
+      return [name, requestStream ? method : responseStream ? stream : unary];
+    },
+  );
   return Object.fromEntries(methods) as GatewayService;
 }
 

@@ -27,10 +27,12 @@ const scopeSchema = z.strictObject({
 /** What all of a Client's calls share: the Scope, retries, and fetching what did not fit in a reply. */
 export class Transport {
   readonly gateway: GatewayService;
+  readonly patienceMs: number;
   closed = false;
 
   constructor(private readonly options: TransportOptions) {
     this.gateway = options.gateway;
+    this.patienceMs = options.patienceMs;
   }
 
   scopeOf({ scope }: CallOptions): WireScope | undefined {

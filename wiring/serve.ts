@@ -1,6 +1,7 @@
 import { timingSafeEqual } from "node:crypto";
 import { Unauthenticated } from "../core/errors.js";
 import { sha256 } from "../core/ids.js";
+import { DEFAULT_LIMITS } from "../core/limits.js";
 import { ProjectionsServiceDefinition } from "../gen/runnel/internal/v1/projections.js";
 import { SchedulerServiceDefinition } from "../gen/runnel/internal/v1/scheduler.js";
 import { openPostgres } from "../platform/database/postgres.js";
@@ -57,7 +58,7 @@ function drainFirst({ lifetime, server, drainMs }: Parts): void {
 
 const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
   async gateway(parts) {
-    const { settings, logger, lifetime, server, replicasOf, openStorage } = parts;
+    const { settings, logger, lifetime, server, replicasOf, openStorage, drainMs } = parts;
     const rootKey = required(settings, "RUNNEL_KEY", "gateway");
     const links = { log: remoteLog(parts), scheduler: remoteScheduler(parts), logger };
     const projections = replicasOf("projections", settings.RUNNEL_PROJECTIONS_ADDRESS).service(
@@ -65,7 +66,10 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
     );
     const gateway = lifetime.add(await startGateway({ ...links, projections, rootKey, storage: await openStorage() }));
     addGateway(server, gateway, links);
-    drainFirst(parts);
+    // A tool server's stream stays for as long as its calls may.
+    const streamsMs = drainMs + DEFAULT_LIMITS.finishGraceSeconds * 1000;
+    const drain = () => Promise.all([server.drain(drainMs, streamsMs), gateway.drain(drainMs)]);
+    lifetime.add({ close: () => drain().finally(() => server.close()) });
   },
 
   async log(parts) {

@@ -32,12 +32,16 @@ export function startToolCall(state: RunState, { call: number, onCrash, interrup
   must(!call.cancelled, "call % has been cancelled", number);
   must(isDue(state, call), "call % is behind another", number);
   must(call.effect !== "destructive" || call.approved !== "", "call % is destructive and not approved", number);
-  change(state, call, { stage: "running", started: true, ran: true, onCrash, interruptible });
+  change(state, call, { stage: "running", started: true, ran: true, starts: call.starts + 1, onCrash, interruptible });
 }
 
-export function loseToolCall(state: RunState, { call: number, reason }: ToolCallLost): void {
+export function loseToolCall(state: RunState, { call: number, reason, unsent }: ToolCallLost): void {
   const call = openCall(state, number);
   must(call.stage === "running" && state.held, "call % is not running", number);
+  if (unsent) {
+    const starts = call.starts - 1;
+    return change(state, call, { stage: "ready", starts, started: starts > 0, ran: starts > 0 });
+  }
   const losses = call.losses + 1;
   const again = call.onCrash === "retry" && losses < state.admission.limits.maxCrashes;
   change(state, call, { stage: again ? "ready" : "lost", losses, lossReason: reason });

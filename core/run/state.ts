@@ -127,6 +127,8 @@ export interface OpenCall {
   stage: "ready" | "waiting" | "running" | "lost" | "closed";
   /** How often it has been lost while its Attempt lived, and why last. */
   losses: number;
+  /** How often its tool has been started, less the times that the call was not sent. */
+  starts: number;
   lossReason: string;
   /** The definition of the tool that it has been approved for. */
   approved: string;
@@ -150,6 +152,7 @@ export function newCall({ headSeq: seq }: RunState, { call, name, effect }: Tool
     effect,
     stage: "ready",
     losses: 0,
+    starts: 0,
     lossReason: "",
     approved: "",
     started: false,

@@ -26,6 +26,8 @@ export interface RouteCall {
   route: Route;
   /** The payload of an early event, which the state does not hold. */
   payloadAt: (seq: number) => Content;
+  /** Asked last. A served tool's call needs room on a server, and is left as it is without. */
+  mayStart?: () => boolean;
 }
 
 export function callOf(state: RunState, number: number): OpenCall {
@@ -35,7 +37,7 @@ export function callOf(state: RunState, number: number): OpenCall {
 }
 
 /** The one way in which any call gets to run. A call that is not yet due is left as it is. */
-export function routeCall(draft: Draft, { call: number, argumentsJson, route, payloadAt }: RouteCall): void {
+export function routeCall(draft: Draft, { call: number, argumentsJson, route, payloadAt, mayStart }: RouteCall): void {
   const call = callOf(draft.state, number);
   if (route.kind === "refused") {
     // A call that began before a crash may have taken effect, whatever is said of it now.
@@ -64,6 +66,7 @@ export function routeCall(draft: Draft, { call: number, argumentsJson, route, pa
   const { action } = route;
   switch (action.kind) {
     case "run": {
+      if (mayStart?.() === false) return;
       const { onCrash, interruptible } = action;
       draft.add({ $case: "toolCallStarted", value: { call: number, name: call.name, onCrash, interruptible } });
       return;

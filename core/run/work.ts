@@ -24,7 +24,7 @@ export type Work =
   | { kind: "deliverMessages" }
   | ({ kind: "startModelCall" } & Pick<ModelCallStarted, "model" | "prompt"> & Partial<Omit<ModelCallStarted, "turn">>)
   | { kind: "finishModelCall"; result: ModelResult; setback?: Setback }
-  | { kind: "loseToolCall"; call: number; reason: string }
+  | { kind: "loseToolCall"; call: number; reason: string; unsent?: boolean }
   | ({ kind: "routeCall" } & RouteCall)
   | {
       kind: "finishToolCall";
@@ -84,7 +84,10 @@ export function decideWork(draft: Draft, work: Work): void {
       break;
     }
     case "loseToolCall":
-      draft.add({ $case: "toolCallLost", value: { call: work.call, reason: clip(work.reason, 500) } });
+      draft.add({
+        $case: "toolCallLost",
+        value: { call: work.call, reason: clip(work.reason, 500), unsent: work.unsent ?? false },
+      });
       break;
     case "routeCall":
       routeCall(draft, work);

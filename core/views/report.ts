@@ -86,6 +86,9 @@ function toolCallsOf(runId: string, records: readonly Record[]): ToolCallReport[
         starts: 1,
         startTime: isoTime(timeMs),
       });
+    } else if (body?.$case === "toolCallLost" && body.value.unsent) {
+      const call = calls.get(body.value.call);
+      if (call && --call.starts === 0) call.startTime = undefined;
     } else if (body?.$case === "toolCallStarted" || body?.$case === "toolCallFinished") {
       const call = calls.get(body.value.call);
       assert(call, `call ${body.value.call} of Run ${runId} was never asked for`);

@@ -119,12 +119,12 @@ export class RpcServer {
   }
 
   /** Says that it is not ready, serves on until callers have noticed, and gives the calls then open `drainMs` to end. */
-  async drain(drainMs: number): Promise<void> {
+  async drain(drainMs: number, streamsMs = drainMs): Promise<void> {
     this.health.stop();
     if (!this.#injector) return;
     await pause(Math.min(NOTICE_MS, drainMs));
     // GOAWAY: a caller behind a load balancer makes its next call over a new connection.
-    this.#injector.drain(drainMs + NOTICE_MS);
+    this.#injector.drain(streamsMs + NOTICE_MS);
     await this.calls.answered(drainMs);
   }
 

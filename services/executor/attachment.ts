@@ -28,7 +28,7 @@ const BEATS_PER_LEASE = 5;
 
 /** An executor's stream to the scheduler, opened again whenever it breaks, and the clock that its Leases run on. */
 export class Attachment {
-  #stream: { peer: Peer<AttachRequest>; send(note: ExecutorNote): void } | undefined;
+  #stream: { peer: Peer<AttachRequest>; send(note: ExecutorNote, bytes?: number): void } | undefined;
   #timer: NodeJS.Timeout | undefined;
   #leasedUntilMs = 0;
   #leaseMs = 0;
@@ -60,8 +60,8 @@ export class Attachment {
   }
 
   /** A note told while the stream is down is dropped: the next hello and offer say all that matters. */
-  tell(note: Note): void {
-    this.#stream?.send({ note });
+  tell(note: Note, bytes?: number): void {
+    this.#stream?.send({ note }, bytes);
   }
 
   /** Resolves once the scheduler has heard all that it has been told, and rejects if the stream breaks first. */

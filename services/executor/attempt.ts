@@ -5,6 +5,7 @@ import { isInFlight } from "../../core/run/evolve-programs.js";
 import type { RunState } from "../../core/run/state.js";
 import { decideWork, type Work } from "../../core/run/work.js";
 import type { Spec } from "../../core/spec/types.js";
+import type { ServedTool } from "../../gen/runnel/internal/v1/relay.js";
 import type { ExecutorNote, Lease, ReleaseReason } from "../../gen/runnel/internal/v1/scheduler.js";
 import { newCommitId } from "../../platform/commit-id.js";
 import { mayPass, retrying } from "../../platform/retry.js";
@@ -15,6 +16,8 @@ import { Permit } from "./permit.js";
 import { Planner } from "./planner.js";
 import { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
+import { Places } from "./served/places.js";
+import { servedToolsFor } from "./served/served-tools.js";
 import type { WarmRuns } from "./warm-runs.js";
 
 /** What an Attempt needs of the executor that it runs in. */
@@ -25,7 +28,7 @@ export interface Host {
   readonly isLeased: boolean;
   readonly warm: WarmRuns;
   specOf(state: RunState): Promise<Spec>;
-  tell(note: NonNullable<ExecutorNote["note"]>): void;
+  tell(note: NonNullable<ExecutorNote["note"]>, bytes?: number): void;
 }
 
 /** How long a shutdown goes on trying to store a result. After that the next Attempt finds its outcome unknown. */
@@ -36,6 +39,8 @@ export class Attempt {
   readonly wakeup = new Wakeup();
   readonly flights: Flights;
   readonly permit: Permit;
+  /** Unset unless the Run has served tools. */
+  readonly places: Places | undefined;
   #run: RunCopy;
   #history: History | undefined;
   #behind = false;
@@ -50,10 +55,17 @@ export class Attempt {
     private readonly host: Host,
     readonly lease: Lease,
     permit: string,
+    private readonly served: ServedTool[],
   ) {
     this.#run = new RunCopy(host.runtime.log, lease.runId);
     this.permit = new Permit(lease, permit, (note) => host.tell(note));
     this.flights = new Flights(host.runtime, this.permit, this.wakeup.ring);
+    if (served.length > 0)
+      this.places = new Places(
+        lease,
+        (note, bytes) => host.tell({ $case: "served", value: { note } }, bytes),
+        this.wakeup.ring,
+      );
   }
 
   /** Resolves when it is over, with what to tell the scheduler if the log does not say so. */
@@ -113,6 +125,7 @@ export class Attempt {
     await run.catchUp(firstCommit.length > 0 && !run.isRead ? [decodeCommit(lease.runId, firstCommit)] : undefined);
     const spec = await host.specOf(run.state);
     this.#opening = [{ kind: "startAttempt", attempt: lease.attempt, executor: host.name }];
+    const served = this.places && { places: this.places, tools: servedToolsFor(this.served, this.places) };
     let history: History | undefined;
     try {
       history = this.#history ??=
@@ -132,6 +145,7 @@ export class Attempt {
         spec,
         history,
         permit: this.permit,
+        served,
         programs: this.flights.programs,
         onReady: this.wakeup.ring,
       })
@@ -158,6 +172,11 @@ export class Attempt {
 
       const results = this.flights.nextResults();
       const { records, state } = this.#draft(planner, results);
+      const answered = this.places?.answered();
+      if (answered) {
+        await answered;
+        continue;
+      }
       if (records.length === 0) {
         await this.wakeup.wait();
         continue;
@@ -189,7 +208,7 @@ export class Attempt {
     if (!held || !this.flights.mayEndAfter(results.length, draft, this.#handingBack)) return draft;
     if (this.#handingBack) decideWork(draft, { kind: "endAttempt", reason: "handed_back" });
     else if (planned && !modelCall && !calls.some((call) => isInFlight(draft.state, call)))
-      decideWork(draft, { kind: "endAttempt", reason: "parked" });
+      decideWork(draft, { kind: "endAttempt", reason: this.places?.isRefused ? "throttled" : "parked" });
     return draft;
   }
 

@@ -20,6 +20,8 @@ import type { ProgramLink } from "./program-link.js";
 import { Router, type Routed } from "./router.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
+import type { Places } from "./served/places.js";
+import type { Served } from "./served/served-tools.js";
 import { Toolbox } from "./toolbox.js";
 import { isProgramTool } from "./tools/run-code.js";
 
@@ -29,6 +31,7 @@ export interface PlannerOptions {
   spec: Spec;
   history: History;
   permit: Permit;
+  served: { places: Places; tools: ReadonlyMap<string, Served> } | undefined;
   programs: ReadonlyMap<number, ProgramLink>;
   /** Something that a plan was waiting for is known now. */
   onReady: () => void;
@@ -46,9 +49,9 @@ export class Planner {
   #advance: Advance | undefined;
 
   constructor(options: PlannerOptions) {
-    const { runtime, run, spec, onReady } = options;
+    const { runtime, run, spec, served, onReady } = options;
     this.#options = options;
-    const toolbox = (this.#toolbox = new Toolbox(runtime, spec, run, onReady));
+    const toolbox = (this.#toolbox = new Toolbox(runtime, spec, run, served?.tools, onReady));
     this.#router = new Router(runtime, toolbox);
     this.#loop = spec.kind === "workflow" ? undefined : new AgentLoop({ toolbox, ...options, spec });
   }
@@ -66,6 +69,7 @@ export class Planner {
     for (const number of this.#routes.keys())
       if (!draft.state.calls.some(({ call }) => call === number) && number <= draft.state.callCount)
         this.#routes.delete(number);
+    this.#options.served?.places.review(draft.state);
     for (const link of this.#options.programs.values()) link.request(draft, this.effectOf);
     for (;;) {
       const { headSeq } = draft.state;
@@ -157,14 +161,18 @@ export class Planner {
     }
     if (known.routed === "pending") return false;
     const payloadAt = (seq: number) => transcript.keptAt(seq);
+    const { served } = this.#options;
+    const tool = served?.tools.get(call.name);
+    const gate = served && tool && known.routed.run?.tool === tool ? served.places.gate(number, tool) : undefined;
     decideWork(draft, {
       kind: "routeCall",
       call: number,
       argumentsJson: call.argumentsJson,
       route: known.routed.route,
       payloadAt,
+      mayStart: gate?.mayStart,
     });
-    return true;
+    return !gate?.isAsking;
   }
 
   #soon<Value>(value: Value | Promise<Value>, keep: (value: Value) => void): Value | "pending" {

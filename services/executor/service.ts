@@ -3,6 +3,7 @@ import { LRUCache } from "lru-cache";
 import { MIB } from "../../core/limits.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Spec } from "../../core/spec/types.js";
+import type { CalleeNote } from "../../gen/runnel/internal/v1/relay.js";
 import type { ExecutorNote, Grant, Hello, Lease, Offer } from "../../gen/runnel/internal/v1/scheduler.js";
 import type { SchedulerService } from "../../platform/rpc/services.js";
 import { Attachment } from "./attachment.js";
@@ -47,6 +48,7 @@ export class Executor implements Host {
         else if (note.$case === "changed") this.#attempts.get(note.value)?.changed();
         else if (note.$case === "replay") this.#attempts.get(note.value)?.flights.replay();
         else if (note.$case === "revoke") this.#attemptOf(note.value)?.revoke();
+        else if (note.$case === "served") this.#hearServed(note.value);
         else {
           const attempt = this.#attemptOf(note.value.lease);
           attempt?.permit.answered(note.value.granted);
@@ -93,8 +95,12 @@ export class Executor implements Host {
     return spec;
   }
 
-  tell(note: NonNullable<ExecutorNote["note"]>): void {
-    this.#attachment.tell(note);
+  tell(note: NonNullable<ExecutorNote["note"]>, bytes?: number): void {
+    this.#attachment.tell(note, bytes);
+  }
+
+  #hearServed({ note }: CalleeNote): void {
+    if (note) this.#attemptOf(note.$case === "placed" ? note.value : note.value.place)?.places?.hear(note);
   }
 
   #attemptOf(lease: Lease | undefined): Attempt | undefined {
@@ -105,10 +111,11 @@ export class Executor implements Host {
   /** The scheduler answers each Lease that still holds with `changed`, which has a lost question asked again. */
   #hello(): Hello {
     const hello: Hello = { executor: this.name, leases: [], permits: {} };
-    for (const { lease, permit } of this.#attempts.values()) {
+    for (const { lease, permit, places } of this.#attempts.values()) {
       hello.leases.push(lease);
       if (permit.held) hello.permits[lease.runId] = permit.held;
       permit.forgetQuestion();
+      if (places) queueMicrotask(() => places.repeat());
     }
     return hello;
   }
@@ -139,11 +146,11 @@ export class Executor implements Host {
     };
   }
 
-  #take({ lease, commit, permit }: Grant): void {
+  #take({ lease, commit, permit, served }: Grant): void {
     if (!lease) return;
     if (this.#capacity === 0) return this.#attachment.tell({ $case: "release", value: { lease, reason: "declined" } });
     this.#attempts.get(lease.runId)?.revoke();
-    const attempt = new Attempt(this, lease, permit);
+    const attempt = new Attempt(this, lease, permit, served);
     this.#attempts.set(lease.runId, attempt);
     // A grant can overtake the answer to the append that parked the Run. Waiting for that keeps its fold warm.
     const run = () => attempt.run(commit);

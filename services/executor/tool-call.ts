@@ -9,7 +9,7 @@ import { CallContext, type Flight } from "./flight.js";
 import type { Runtime } from "./runtime.js";
 import { Outreach } from "./tools/outreach.js";
 import { ProgramFailed } from "./tools/run-code.js";
-import { CallLost, type Tool } from "./tools/tool.js";
+import { CallLost, CallUnsent, type Tool } from "./tools/tool.js";
 
 const ERROR_LENGTH_MAX = 8000;
 
@@ -40,6 +40,7 @@ export async function callTool(
     value = await (admission.workflow ? unlessIgnored(running, flight, admission.limits.stopGraceSeconds) : running);
   } catch (error) {
     if (error instanceof ProgramFailed && !flight.aborted) return ended("error", textContent(error.message));
+    if (error instanceof CallUnsent) return { kind: "loseToolCall", call, reason: error.message, unsent: true };
     if (error instanceof CallLost && !flight.aborted)
       return { kind: "loseToolCall", call, reason: outreach.redact(error.message) };
     return flight.aborted ? ended("cancelled", textContent("")) : failed(`The tool failed: ${messageOf(error)}`);

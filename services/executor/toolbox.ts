@@ -8,6 +8,7 @@ import type { Spec } from "../../core/spec/types.js";
 import type { Failure } from "../../gen/runnel/v1/record.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
+import type { Served } from "./served/served-tools.js";
 import type { Soon } from "./soon.js";
 import { WAIT_TOOLS, type WaitTool } from "./tools/builtin.js";
 import { childToolsOf } from "./tools/children.js";
@@ -40,16 +41,17 @@ export class Toolbox {
     private readonly runtime: Runtime,
     spec: Spec,
     private readonly run: RunCopy,
+    served: ReadonlyMap<string, Served> | undefined,
     private readonly onReady: () => void,
   ) {
     const { scope, admission } = run.state;
     this.#permitted = permittedTo(scope.tenant, runtime.tenantTools);
     this.#outside = outsideToolsOf(spec);
-    const offered = (name: string) => runtime.registry.get(name) ?? runtime.ownTools.get(name);
+    const offered = (name: string) => runtime.registry.get(name) ?? runtime.ownTools.get(name) ?? served?.get(name);
     for (const name of spec.kind === "workflow" ? [...WAIT_TOOLS.keys(), ...servedToolsOf(spec)] : (spec.tools ?? [])) {
       if (typeof name !== "string") continue;
-      const tool =
-        WAIT_TOOLS.get(name) ?? narrow(name, { offered: offered(name), permitted: this.#permitted, granted: true });
+      const permitted = served?.get(name)?.operators === false ? undefined : this.#permitted;
+      const tool = WAIT_TOOLS.get(name) ?? narrow(name, { offered: offered(name), permitted, granted: true });
       if (typeof tool !== "string") this.#fixed.set(name, tool);
     }
     const selectors = [...new Set([...admission.approvalSelectors, ...(spec.approvalSelectors ?? [])])];

@@ -7,7 +7,7 @@ import { specsIn } from "../../core/spec/tree.js";
 import type { JsonSchema, Spec } from "../../core/spec/types.js";
 import { validateSpec, type ValidationContext } from "../../core/spec/validate.js";
 import { parseSpec, versionOf } from "../../core/spec/version.js";
-import type { Offer } from "../../gen/runnel/internal/v1/scheduler.js";
+import type { CatalogResponse } from "../../gen/runnel/internal/v1/scheduler.js";
 import type * as proto from "../../gen/runnel/v1/runnel.js";
 import { hasListPrice } from "../../platform/price-list.js";
 import type { CallContext } from "../../platform/rpc/service.js";
@@ -48,14 +48,15 @@ function givenContext({ tools, models, pricedModels, approvalSelectors }: proto.
 const RISK = ["read", "write", "destructive", undefined];
 
 /** A Spec that is published for all tenants is narrowed for each when it runs. */
-function servedContext(offers: Offer[], tenant: string): ValidationContext {
+function servedContext({ offers, served }: CatalogResponse, tenant: string): ValidationContext {
   const permits = offers.map(({ tenantTools }) => (tenant ? permittedTo(tenant, tenantTools) : undefined));
-  const tools = offers.flatMap((offer) => offer.tools).map(toolOf);
+  const own = new Set(served.flatMap(({ tool, operators }) => (operators ? [] : (tool?.name ?? []))));
+  const tools = [...offers.flatMap((offer) => offer.tools), ...served.flatMap(({ tool }) => tool ?? [])].map(toolOf);
   tools.sort((a, b) => RISK.indexOf(a.effect) - RISK.indexOf(b.effect));
   return {
     tools: [...new Map(tools.map((tool) => [tool.name, tool])).values()],
     models: offers.some(({ anyModel }) => anyModel) ? undefined : [...new Set(offers.flatMap(({ models }) => models))],
-    permitted: (name) => permits.some((permitted) => permitted?.(name) !== false),
+    permitted: (name) => own.has(name) || permits.some((permitted) => permitted?.(name) !== false),
     withheldTools: new Map(offers.flatMap(({ withheldTools }) => Object.entries(withheldTools))),
     pricedModels: offers.flatMap(({ pricedModels }) => pricedModels),
     hasListPrice: (model) =>
@@ -67,18 +68,23 @@ function servedContext(offers: Offer[], tenant: string): ValidationContext {
   };
 }
 
-export function publishCalls({ log, scheduler, access }: Parts): Pick<GatewayService, "publish" | "validate"> {
+/** `announced` resolves once the scheduler knows this gateway's tool servers. */
+export function publishCalls(
+  { log, scheduler, access }: Parts,
+  announced: () => Promise<void>,
+): Pick<GatewayService, "publish" | "validate"> {
   async function validated(
     request: proto.ValidateRequest,
     context: CallContext | undefined,
   ): Promise<{ spec: Spec; tenant: string }> {
-    const { caller } = await access.authorize(context?.key, "run", request.scope);
+    const { caller, scope } = await access.authorize(context?.key, "run", request.scope);
     mustNotBeToken(caller, "publish");
     if (request.context)
       return { spec: validateSpec(request.spec, givenContext(request.context)), tenant: caller.tenant };
-    const { offers } = await scheduler.catalog({});
-    if (offers.length > 0)
-      return { spec: validateSpec(request.spec, servedContext(offers, caller.tenant)), tenant: caller.tenant };
+    await announced();
+    const catalog = await scheduler.catalog({ tenant: scope.tenant });
+    if (catalog.offers.length > 0)
+      return { spec: validateSpec(request.spec, servedContext(catalog, caller.tenant)), tenant: caller.tenant };
     parseSpec(request.spec);
     throw new Unavailable(
       "No executor is attached, so the Spec's tools and model cannot be checked. Start one, or pass a `context`.",

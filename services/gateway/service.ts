@@ -10,6 +10,7 @@ import { keyCalls } from "./key-calls.js";
 import { Keys } from "./keys.js";
 import { publishCalls } from "./publish-calls.js";
 import { readCalls } from "./read-calls.js";
+import { ToolHost } from "./served/tool-host.js";
 import { streamCalls } from "./stream-calls.js";
 
 export interface GatewayOptions {
@@ -25,6 +26,8 @@ export interface Gateway {
   service: GatewayService;
   /** Lets a key attach an executor through the gateway, which gives it the run of every tenant's logs. */
   guardExecutor: (key: string | undefined) => Promise<void>;
+  /** Sends its tool servers elsewhere and sees their calls through. One that can be retried gets `drainMs`. */
+  drain(drainMs: number): Promise<void>;
   /** Ends its streams as UNAVAILABLE, which readers resume from. */
   close(): void;
 }
@@ -40,7 +43,8 @@ export async function startGateway({
   const keys = new Keys(storage);
   const access = new Access(keys, secret, rootKey);
   const parts = { log, scheduler, projections, access, keys, feeds: new Feeds(storage), secret };
-  const publishing = publishCalls(parts);
+  const tools = new ToolHost(parts);
+  const publishing = publishCalls(parts, () => tools.announced());
   return {
     service: {
       ...publishing,
@@ -49,12 +53,17 @@ export async function startGateway({
       ...readCalls(parts),
       ...controlCalls(parts),
       ...keyCalls(parts),
+      serveTools: tools.serveTools,
     },
     async guardExecutor(key) {
       const { caller } = await access.authorize(key, "admin");
       if (caller.tenant)
         throw new AccessDenied("Only a service key can attach an executor, since it runs every tenant's Runs.");
     },
-    close: () => parts.feeds.close(),
+    drain: (drainMs) => tools.drain(drainMs),
+    close() {
+      tools.close();
+      parts.feeds.close();
+    },
   };
 }

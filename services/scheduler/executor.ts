@@ -3,6 +3,7 @@ import type { Needs } from "../../gen/runnel/v1/record.js";
 import { batching } from "../../platform/batch.js";
 import type { Peer } from "../../platform/rpc/service.js";
 import type { Row } from "./row.js";
+import type { Relay } from "./served/relay.js";
 
 /** A Run that was on this many lost executors in a row may be what kills them. */
 const SUSPECT_CRASHES = 3;
@@ -16,7 +17,7 @@ export class Executor {
   /** What gives up on it, while it is attached or after. */
   watchdog: NodeJS.Timeout | undefined;
   #offer = Offer.create();
-  #serves = new WeakMap<Needs, boolean>();
+  #lacks = new WeakMap<Needs, Needs>();
   readonly #send = batching<SchedulerNote>((notes) => this.peer?.send({ notes }));
 
   constructor(readonly name: string) {}
@@ -27,31 +28,37 @@ export class Executor {
 
   set offer(offer: Offer) {
     this.#offer = offer;
-    this.#serves = new WeakMap();
+    this.#lacks = new WeakMap();
   }
 
   get room(): number {
     return this.peer ? this.#offer.capacity - this.rows.size : 0;
   }
 
-  tell(note: NonNullable<SchedulerNote["note"]>): void {
-    this.#send({ note }, note.$case === "grant" ? note.value.commit.length : 0);
+  tell(note: NonNullable<SchedulerNote["note"]>, bytes = 0): void {
+    this.#send({ note }, bytes);
   }
 
-  /** What it would need in order to take such a Run. */
-  lacks({ models, tools }: Needs): string[] {
+  /** What it would need in order to take such a Run. Tool servers can make up for the tools. */
+  lacks(needs: Needs): Needs {
+    let lacking = this.#lacks.get(needs);
+    if (lacking) return lacking;
     const offer = this.#offer;
-    const served = new Set(offer.tools.map(({ name }) => name));
-    return [
-      ...models.filter((name) => !offer.anyModel && !offer.models.includes(name)).map((name) => `the model ${name}`),
-      ...tools.filter((name) => !served.has(name)).map((name) => `the tool ${name}`),
-    ];
+    const own = new Set(offer.tools.map(({ name }) => name));
+    lacking = {
+      models: needs.models.filter((name) => !offer.anyModel && !offer.models.includes(name)),
+      tools: needs.tools.filter((name) => !own.has(name)),
+    };
+    this.#lacks.set(needs, lacking);
+    return lacking;
   }
 
   /** It takes one suspect at a time, so that a Run which kills executors does not use up its neighbours' tries. */
-  readonly accepts = (row: Row): boolean => {
-    let serves = this.#serves.get(row.needs);
-    if (serves === undefined) this.#serves.set(row.needs, (serves = this.lacks(row.needs).length === 0));
-    return serves && !(isSuspect(row) && [...this.rows].some(isSuspect));
-  };
+  accepts(row: Row, { directory, placer }: Relay): boolean {
+    const { models, tools } = this.lacks(row.needs);
+    if (models.length > 0 || (isSuspect(row) && [...this.rows].some(isSuspect))) return false;
+    return tools.every((name) =>
+      name === row.wantedTool ? placer.hasRoom(row, name) : directory.definitionOf(row.tenant, name),
+    );
+  }
 }

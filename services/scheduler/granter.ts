@@ -1,9 +1,11 @@
+import { sizeBoundOf } from "../../core/encode.js";
 import type { AskPermit } from "../../gen/runnel/internal/v1/scheduler.js";
 import { noteCost, overBudget } from "./budgets.js";
 import type { Executor } from "./executor.js";
 import type { Family } from "./family.js";
 import { Permits } from "./permits.js";
 import type { Row } from "./row.js";
+import type { Relay } from "./served/relay.js";
 import type { Table } from "./table.js";
 
 const NO_COMMIT = new Uint8Array();
@@ -18,6 +20,7 @@ export class Granter {
     private readonly table: Table,
     private readonly family: Family,
     private readonly executors: ReadonlyMap<string, Executor>,
+    private readonly relay: Relay,
   ) {}
 
   open(): void {
@@ -58,14 +61,17 @@ export class Granter {
   }
 
   #grantOne(executor: Executor, admissions: Map<string, Uint8Array> | undefined): boolean {
-    const { table, permits } = this;
-    const row = table.queue.take((next) => executor.accepts(next) && permits.hasRoom(next.standing.nextModel));
+    const { table, permits, relay } = this;
+    const row = table.queue.take((next) => executor.accepts(next, relay) && permits.hasRoom(next.standing.nextModel));
     if (!row) return false;
     const lease = { runId: row.runId, attempt: row.standing.attempt + 1 };
     table.lease(row, executor, lease.attempt);
     const { nextModel } = row.standing;
     const permit = permits.isLimited(nextModel) && permits.take(row, nextModel) ? nextModel : "";
-    executor.tell({ $case: "grant", value: { lease, permit, commit: admissions?.get(row.runId) ?? NO_COMMIT } });
+    const commit = admissions?.get(row.runId) ?? NO_COMMIT;
+    const served = relay.grant(row, executor.lacks(row.needs).tools, lease.attempt);
+    const bytes = commit.length + (served.length > 0 ? sizeBoundOf(served) : 0);
+    executor.tell({ $case: "grant", value: { lease, permit, commit, served } }, bytes);
     return true;
   }
 }

@@ -50,4 +50,6 @@ export interface Row extends Facts {
   /** Until then it is not granted or, if it has a Lease that nobody holds, not given up. */
   pauseMs: number;
   declines: number;
+  /** The served tool that its last Attempt found no room for, if any. */
+  wantedTool: string;
 }

@@ -1,7 +1,9 @@
 import assert from "node:assert";
 import { CorruptLog, Unavailable } from "../../core/errors.js";
+import type { RelayRequest, RelayResponse } from "../../gen/runnel/internal/v1/relay.js";
 import type * as proto from "../../gen/runnel/internal/v1/scheduler.js";
 import type { Logger } from "../../platform/logger.js";
+import { retrying } from "../../platform/retry.js";
 import type { Peer } from "../../platform/rpc/service.js";
 import type { LogService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
@@ -12,6 +14,7 @@ import { queuedReasonOf } from "./explain.js";
 import { Family } from "./family.js";
 import { Follower } from "./follow.js";
 import { Granter } from "./granter.js";
+import { Relay } from "./served/relay.js";
 import { Table } from "./table.js";
 
 export interface SchedulerOptions {
@@ -37,6 +40,7 @@ export class Scheduler implements SchedulerService {
   readonly #commands: Commands;
   readonly #family: Family;
   readonly #granter: Granter;
+  readonly #relay: Relay;
   #opening: NodeJS.Timeout | undefined;
 
   constructor(options: SchedulerOptions) {
@@ -53,11 +57,13 @@ export class Scheduler implements SchedulerService {
       logger,
       unclaimedMs: alone ? 0 : leaseMs,
       onRunnable: () => this.#granter.grantSoon(),
-      onUnleased: (row) => this.#granter.permits.release(row),
+      onUnleased: (row) => (this.#granter.permits.release(row), this.#relay.release(row)),
       onGone: (row) => family.onGone(row),
     }));
     const family = (this.#family = new Family(commands, table));
-    this.#granter = new Granter(table, family, this.#executors);
+    const rowOf = (runId: string) => table.rows.get(runId);
+    this.#relay = new Relay({ storage, logger, leaseMs, rowOf, grant: () => this.#granter.grant() });
+    this.#granter = new Granter(table, family, this.#executors, this.#relay);
     this.#follower = new Follower({
       storage,
       log,
@@ -74,17 +80,23 @@ export class Scheduler implements SchedulerService {
   }
 
   /** Builds the table and keeps it current, but acts on nothing. */
-  follow(): Promise<void> {
-    return this.#follower.start();
+  async follow(): Promise<void> {
+    await Promise.all([this.#follower.start(), this.#relay.names.load()]);
   }
 
-  catchUp(): Promise<void> {
-    return this.#follower.catchUp();
+  async catchUp(): Promise<void> {
+    const { names } = this.#relay;
+    const load = async () => void (this.#commands.closed || (await names.load()));
+    await Promise.all([this.#follower.catchUp(), retrying(load, () => true)]);
   }
 
   activate(): void {
     this.#table.activate();
     this.#family.recover();
+    this.#relay.names.keepUp(() => [
+      ...this.#relay.directory.namesOf(""),
+      ...this.#attached().flatMap(({ offer }) => offer.tools.map(({ name }) => name)),
+    ]);
     const open = (): void => this.#granter.open();
     // An executor may hold a grant that the log does not show yet. It gets the time to say so.
     if (this.#options.alone || this.#table.queue.isEmpty) open();
@@ -102,7 +114,7 @@ export class Scheduler implements SchedulerService {
     this.#commands.closed = true;
     this.#table.close();
     for (const executor of this.#executors.values()) this.#forget(executor);
-    await this.#follower.close(saves);
+    await Promise.all([this.#relay.close(), this.#follower.close(saves)]);
   }
 
   attach(peer: Peer<proto.AttachResponse>): Peer<proto.AttachRequest> {
@@ -126,12 +138,19 @@ export class Scheduler implements SchedulerService {
     };
   }
 
-  catalog(): Promise<proto.CatalogResponse> {
-    return Promise.resolve({ offers: this.#attached().map(({ offer }) => offer) });
+  relay(peer: Peer<RelayResponse>): Peer<RelayRequest> {
+    return this.#relay.links.attach(peer);
+  }
+
+  catalog({ tenant }: proto.CatalogRequest): Promise<proto.CatalogResponse> {
+    const offers = this.#attached().map(({ offer }) => offer);
+    return Promise.resolve({ offers, served: this.#relay.catalogOf(tenant) });
   }
 
   explain({ runId }: proto.ExplainRequest): Promise<proto.ExplainResponse> {
-    return Promise.resolve({ reason: queuedReasonOf(this.#table, runId, this.#attached(), this.#granter.permits) });
+    return Promise.resolve({
+      reason: queuedReasonOf(this.#table, runId, this.#attached(), this.#granter.permits, this.#relay),
+    });
   }
 
   replay({ runId }: proto.ReplayRequest): Promise<proto.ReplayResponse> {
@@ -182,8 +201,10 @@ export class Scheduler implements SchedulerService {
     if (note.$case === "hello") return;
     if (note.$case === "beat")
       return executor.tell({ $case: "echo", value: { beat: note.value, leaseMs: this.#options.leaseMs } });
+    if (note.$case === "served") return note.value.note && this.#relay.hear(executor, note.value.note);
     if (note.$case === "offer") {
       executor.offer = note.value;
+      this.#relay.names.note(note.value.tools.map(({ name }) => name));
       this.#granter.permits.setLimits([...this.#executors.values()].map(({ offer }) => offer));
       return this.#granter.grantSoon();
     }

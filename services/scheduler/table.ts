@@ -76,6 +76,7 @@ export class Table {
       timerMs: Infinity,
       pauseMs: 0,
       declines: 0,
+      wantedTool: "",
     };
     this.rows.set(runId, row);
     this.update(row, standing);
@@ -199,7 +200,7 @@ export class Table {
     const readyMs = Math.max(standing.retryTimeMs, row.pauseMs);
     if (!ready || readyMs > nowMs) this.queue.remove(row);
     else if (!row.place) {
-      this.queue.add(row, JSON.stringify([isSuspect(row), standing.nextModel, row.needs]));
+      this.queue.add(row, JSON.stringify([isSuspect(row), standing.nextModel, row.wantedTool, row.needs]));
       this.#options.onRunnable();
     }
 

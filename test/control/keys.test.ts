@@ -33,6 +33,7 @@ const NEEDS: Record<Method, Permission[]> = {
   resume: ["approve"],
   send: ["run"],
   interrupt: ["run"],
+  serveTools: ["run", "read"],
   createKey: ["admin"],
   listKeys: ["admin"],
   revokeKey: ["admin"],
@@ -70,6 +71,7 @@ describe.each(WIRINGS)("keys on %s", (wiring) => {
     const own: Partial<Record<Method, string>> = {
       publish: "ok",
       validate: "ok",
+      serveTools: "ok",
       list: "ok",
       usage: "ok",
       listKeys: "ok",

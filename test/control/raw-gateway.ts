@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { RunnelServiceDefinition } from "../../gen/runnel/v1/runnel.js";
+import { OfferedTool, RunnelServiceDefinition } from "../../gen/runnel/v1/runnel.js";
 import { RpcClient } from "../../platform/rpc/client.js";
 import type { Permission } from "../../sdk/index.js";
 import { calls, collect, TENANT, type Deployment } from "../harness/index.js";
@@ -17,6 +17,13 @@ export function rawGateway({ address, key: serviceKey }: Deployment, key = servi
   const rpc = new RpcClient("the gateway", address, key);
   onTestFinished(() => rpc.close());
   return rpc.service(RunnelServiceDefinition);
+}
+
+function offerTo(gateway: ReturnType<typeof rawGateway>): Promise<unknown> {
+  return new Promise((send, close) => {
+    const tools = [OfferedTool.create({ name: "offered", description: "A tool." })];
+    gateway.serveTools({ send, close }).send({ message: { $case: "offer", value: { tools, capacity: 1 } } });
+  });
 }
 
 /**
@@ -47,6 +54,7 @@ export async function endsOfEveryMethod(
   };
   const gateway = rawGateway(runnel, await keyFor(runId));
   const ends = METHODS.map(async (method) => {
+    if (method === "serveTools") return [method, await endOf(offerTo(gateway))];
     const { requestType, responseStream } = RunnelServiceDefinition.methods[method];
     const reply = (gateway[method] as any)((requestType as any).create(requests[method] ?? { runId }));
     return [method, await endOf(responseStream ? collect(reply) : reply)];

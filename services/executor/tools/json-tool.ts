@@ -2,9 +2,10 @@ import { z } from "zod";
 import { digestOf } from "../../../core/ids.js";
 import { compileSchema, type Validator } from "../../../core/json-schema.js";
 import { stringifyJson, type Json } from "../../../core/json.js";
+import { conductOf, type Conduct } from "../../../core/spec/conduct.js";
 import { isFields } from "../../../core/spec/loose.js";
 import type { JsonSchema } from "../../../core/spec/types.js";
-import { conductOf, type Conduct, type Tool, type ToolContext } from "./tool.js";
+import type { Tool, ToolContext } from "./tool.js";
 
 export interface JsonToolOptions extends Conduct {
   name: string;

@@ -1,12 +1,13 @@
 import { z } from "zod";
 import { AccessDenied, RunNotFound } from "../../../core/errors.js";
 import { pageOf, parseHandle, READ_TOOL_OUTPUT, readableTextOf } from "../../../core/preview.js";
+import { conductOf } from "../../../core/spec/conduct.js";
 import type { Content } from "../../../gen/runnel/v1/record.js";
 import { readPages, wholeRecord } from "../../../platform/read-log.js";
 import type { LogService } from "../../../platform/rpc/services.js";
 import type { RunCopy } from "../run-copy.js";
 import { searchText } from "./search-text.js";
-import { offered, conductOf, type Tool } from "./tool.js";
+import { offered, type Tool } from "./tool.js";
 
 const AROUND = 100;
 const MATCH_BYTES = 400;

@@ -3,6 +3,7 @@ import { check, messageOf } from "../../../core/check.js";
 import { InvalidArgument } from "../../../core/errors.js";
 import { digestOf } from "../../../core/ids.js";
 import type { Effect } from "../../../core/spec/approval.js";
+import { conductOf } from "../../../core/spec/conduct.js";
 import { TOOL_NAME } from "../../../core/spec/names.js";
 import type { Scope, ToolDefinition } from "../../../gen/runnel/v1/record.js";
 import type { Fetch } from "../../../platform/egress/egress.js";
@@ -24,6 +25,9 @@ export interface ToolContext {
 export class CallLost extends Error {
   override readonly name = "CallLost";
 }
+
+/** A served call never reached its server, so it is as if it had not started. */
+export class CallUnsent extends Error {}
 
 export interface ToolOptions<Input extends z.ZodType, Output = unknown> {
   name: string;
@@ -94,14 +98,6 @@ export function offered(name: string, description: string, input: z.ZodType, eff
   const definition = { name, description: description.toWellFormed(), inputSchemaJson: jsonSchemaOf(name, input) };
   return { name, definition, input, effect, digest: digestOf(name, description, definition.inputSchemaJson, effect) };
 }
-
-export type Conduct = Pick<ToolOptions<z.ZodType>, "effect" | "onCrash" | "interruptible">;
-
-export const conductOf = ({ effect, onCrash, interruptible }: Conduct) => ({
-  declaredEffect: effect,
-  onCrash: onCrash ?? (effect === "read" ? "retry" : "report"),
-  interruptible: interruptible ?? effect === "read",
-});
 
 /** Defines a tool that runs as code in this process. */
 export function tool<Input extends z.ZodType = z.ZodObject<Record<string, never>>, Output = unknown>(
