@@ -20,12 +20,12 @@ const entries = fc.oneof(
   text.map((text) => [{ role: "user", content: { text, json: "" } }]),
   fc.tuple(text, fc.array(call, { maxLength: 3 }), text, fc.constantFrom("ok", "error")).map(([said, toolCalls, text, outcome]) => [
     { role: "assistant", reply: { text: said, toolCalls, reasoning: "Hm.", providerState: '{"origin":"FOREIGN"}' } },
-    ...toolCalls.map(({ name }) => ({ role: "tool", result: { name, outcome, result: { text, json: "" }, notice: "" } })),
+    ...toolCalls.map(({ name }) => ({ role: "tool", call: { call: 1 }, result: { name, outcome, result: { text, json: "" }, notice: "" } })),
   ]),
 );
 const thread = fc.array(entries, { maxLength: 8 }).map((all) => {
   const conversation = new Conversation();
-  for (const entry of all.flat()) conversation.add(entry);
+  conversation.catchUp("run", { entries: all.flat(), marks: [] });
   return conversation.messages;
 });
 
