@@ -31,7 +31,11 @@ function callOf(client: ModelClient, chunks: Buffer[]) {
     onDelta() {},
     http: { dispatcher: async () => ({ dispatch }) as unknown as Dispatcher },
   };
-  return () => client.call({ model: "m", settings: {}, system: "", tools: [], messages: [{ role: "user", content: "Hi." }] }, call);
+  return () =>
+    client.call(
+      { model: "m", settings: {}, system: "", tools: [], messages: [{ role: "user", content: "Hi." }] },
+      call,
+    );
 }
 
 async function cpuUsOf(work: () => unknown, forMs: number): Promise<number> {
@@ -49,7 +53,9 @@ async function cpuUsOf(work: () => unknown, forMs: number): Promise<number> {
 export const streams: Suite = {
   cases: Object.keys(TOKENS),
   async run({ seconds, wants }) {
-    const shipped = (await import(new URL("../dist/sdk/index.js", import.meta.url).href)) as typeof import("../sdk/index.js");
+    const shipped = (await import(
+      new URL("../dist/sdk/index.js", import.meta.url).href
+    )) as typeof import("../sdk/index.js");
     for (const [size, count] of Object.entries(TOKENS).filter(([name]) => wants(name))) {
       for (const name of Object.keys(STREAMS) as (keyof typeof STREAMS)[]) {
         const tokens = tokensOf(count);
@@ -62,7 +68,12 @@ export const streams: Suite = {
           client.push(await cpuUsOf(call, (seconds * 250) / ROUNDS));
         }
         const [bareUs, clientUs] = [quantile(bare, 0.5), quantile(client, 0.5)];
-        print(name, size, { tokens: count, bareUs: rounded(bareUs), clientUs: rounded(clientUs), ratio: rounded(clientUs / bareUs, 2) });
+        print(name, size, {
+          tokens: count,
+          bareUs: rounded(bareUs),
+          clientUs: rounded(clientUs),
+          ratio: rounded(clientUs / bareUs, 2),
+        });
       }
     }
   },

@@ -17,7 +17,12 @@ test("a long prompt moves the whole call to the next tier, and a write of an hou
 });
 
 test("only a known provider's known model has a price or a window", () => {
-  for (const [provider, model] of [[undefined, "gpt-4o"], ["my-openai", "gpt-4o"], ["openai", "unheard-of"], ["groq", "claude-haiku-4-5"]]) {
+  for (const [provider, model] of [
+    [undefined, "gpt-4o"],
+    ["my-openai", "gpt-4o"],
+    ["openai", "unheard-of"],
+    ["groq", "claude-haiku-4-5"],
+  ]) {
     expect([listPriceOf(provider, model), contextTokensOf(provider, model)]).toEqual([undefined, undefined]);
   }
   expect(contextTokensOf("anthropic", "claude-haiku-4-5")).toBe(200_000);
@@ -32,11 +37,24 @@ test("every listed cost is what the library works out in floats", async () => {
     return listPriceOf(providerId, model) && !JSON.stringify(prices).includes("time_of_date");
   });
   expect(timeless.length).toBeGreaterThan(1000);
-  const counts = fc.record({ input: fc.nat(200_000), cacheRead: fc.nat(200_000), cacheWrite: fc.nat(9999), output: fc.nat(9999) });
+  const counts = fc.record({
+    input: fc.nat(200_000),
+    cacheRead: fc.nat(200_000),
+    cacheWrite: fc.nat(9999),
+    output: fc.nat(9999),
+  });
   const agrees = fc.property(fc.constantFrom(...timeless), counts, ([providerId, model], tokens) => {
     const { input, cacheRead, cacheWrite, output } = tokens;
-    const usage = { input_tokens: input + cacheRead + cacheWrite, cache_read_tokens: cacheRead, cache_write_tokens: cacheWrite, output_tokens: output };
-    expect(Number(costAt(providerId, model, tokens))).toBeCloseTo(calcPrice(usage, model, { providerId }).total_price, 9);
+    const usage = {
+      input_tokens: input + cacheRead + cacheWrite,
+      cache_read_tokens: cacheRead,
+      cache_write_tokens: cacheWrite,
+      output_tokens: output,
+    };
+    expect(Number(costAt(providerId, model, tokens))).toBeCloseTo(
+      calcPrice(usage, model, { providerId }).total_price,
+      9,
+    );
   });
   fc.assert(agrees, { seed: 1, numRuns: 500 });
 });

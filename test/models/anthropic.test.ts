@@ -11,7 +11,10 @@ describe("a request", () => {
   test("carries the key, the version and a cap, and no setting that was not set", async () => {
     const { call, requests } = await claude(saying(), { apiKey: "sk-ant-1", cache: "none" });
     await call({ model: "claude-opus-5" });
-    expect(requests[0]).toMatchObject({ path: "/v1/messages", headers: { "x-api-key": "sk-ant-1", "anthropic-version": "2023-06-01" } });
+    expect(requests[0]).toMatchObject({
+      path: "/v1/messages",
+      headers: { "x-api-key": "sk-ant-1", "anthropic-version": "2023-06-01" },
+    });
     expect(requests[0].body).toEqual({
       model: "claude-opus-5",
       stream: true,
@@ -31,21 +34,37 @@ describe("a request", () => {
     const [first, second] = requests.map(({ body }) => body);
     const cache_control = { type: "ephemeral", ttl: "1h" };
     expect(requests[1].text.match(/cache_control/g)).toHaveLength(3);
-    expect([second.system[0], second.messages[2].content[29], second.messages[4].content[29]]).toMatchObject(Array(3).fill({ cache_control }));
+    expect([second.system[0], second.messages[2].content[29], second.messages[4].content[29]]).toMatchObject(
+      Array(3).fill({ cache_control }),
+    );
     expect(second.messages.slice(1, 3)).toEqual(first.messages.slice(1));
   });
 
   test("sends blocks back as they came, and stores their text once", async () => {
     const events = messagesEvents({ thinking: " Hm. \n", signature: "S1", text: ["Look."], calls: [find] });
-    const others = [{ type: "redacted_thinking", data: "R" }, { type: "server_tool_use", id: "s", name: "search", input: {} }];
-    events.splice(-2, 0, ...others.map((content_block, i) => ({ type: "content_block_start", index: 9 + i, content_block })));
+    const others = [
+      { type: "redacted_thinking", data: "R" },
+      { type: "server_tool_use", id: "s", name: "search", input: {} },
+    ];
+    events.splice(
+      -2,
+      0,
+      ...others.map((content_block, i) => ({ type: "content_block_start", index: 9 + i, content_block })),
+    );
     const { call, requests } = await claude(sending(events));
     const reply = await call({ tools });
     expect(reply.toolCalls).toEqual([find]);
     expect(reply.providerState).not.toMatch(/Hm|Look/);
     await call({ tools, messages: [user(), assistant(reply), result(find.id, "no", true)] });
     expect(requests[1].body.messages.slice(1)).toMatchObject([
-      { content: [{ type: "thinking", thinking: " Hm. \n", signature: "S1" }, { text: "Look." }, { id: find.id }, ...others] },
+      {
+        content: [
+          { type: "thinking", thinking: " Hm. \n", signature: "S1" },
+          { text: "Look." },
+          { id: find.id },
+          ...others,
+        ],
+      },
       { content: [{ type: "tool_result", tool_use_id: find.id, is_error: true }] },
     ]);
     expect(requests[1].text).toContain(`"input":${find.arguments}`);
@@ -65,10 +84,22 @@ describe("a request", () => {
   });
 
   test.each([
-    ["claude-opus-5", { reasoningEffort: "high" }, { thinking: { type: "adaptive" }, output_config: { effort: "high" } }],
+    [
+      "claude-opus-5",
+      { reasoningEffort: "high" },
+      { thinking: { type: "adaptive" }, output_config: { effort: "high" } },
+    ],
     ["claude-sonnet-4-6", { reasoningEffort: "minimal" }, { output_config: { effort: "low" } }],
-    ["claude-haiku-4-5-20251001", { reasoningEffort: "medium" }, { thinking: { type: "enabled", budget_tokens: 8192 } }],
-    ["claude-sonnet-4-20250514", { reasoningEffort: "high", maxOutputTokens: 4000 }, { thinking: { budget_tokens: 3000 } }],
+    [
+      "claude-haiku-4-5-20251001",
+      { reasoningEffort: "medium" },
+      { thinking: { type: "enabled", budget_tokens: 8192 } },
+    ],
+    [
+      "claude-sonnet-4-20250514",
+      { reasoningEffort: "high", maxOutputTokens: 4000 },
+      { thinking: { budget_tokens: 3000 } },
+    ],
     ["claude-opus-5", { reasoningEffort: "none" }, { thinking: { type: "disabled" } }],
     ["claude-3-haiku-20240307", { stop: ["x"], topP: 1 }, { max_tokens: 4096, stop_sequences: ["x"], top_p: 1 }],
   ])("for %s with %j", async (model, settings, expected) => {
@@ -111,7 +142,11 @@ describe("a reply", () => {
     ["ends before message_stop", events.slice(0, -1), "bad_stream"],
     ["splices two messages", events.toSpliced(4, 0, { type: "message_start", message: { id: "msg_2" } }), "bad_stream"],
     ["lost a block's start", events.toSpliced(2, 1), "bad_stream"],
-    ["is overloaded midway", [...events.slice(0, 4), { type: "error", error: { type: "overloaded_error" } }], "unavailable"],
+    [
+      "is overloaded midway",
+      [...events.slice(0, 4), { type: "error", error: { type: "overloaded_error" } }],
+      "unavailable",
+    ],
     ["failed its schema", messagesEvents({ calls: [find] }, "schema_enforcement_failed"), "unavailable"],
     ["is paused", messagesEvents({ text: ["a"] }, "pause_turn"), "unavailable"],
     ["is empty", messagesEvents({}), "bad_stream"],
@@ -121,14 +156,19 @@ describe("a reply", () => {
   });
 
   test("may repeat its start, and a ping is no progress", async () => {
-    const { call, deltas } = await claude(sending(events.toSpliced(4, 0, events[0], { type: "ping" }, { type: "new" })));
+    const { call, deltas } = await claude(
+      sending(events.toSpliced(4, 0, events[0], { type: "ping" }, { type: "new" })),
+    );
     expect(await call()).toMatchObject({ text: "ab" });
     expect(deltas).toEqual([{}, { text: "a" }, { text: "b" }]);
   });
 
   test("takes revised counts, and tells writes of an hour apart", async () => {
     const sent = structuredClone(events);
-    Object.assign(sent[0].message.usage, { cache_creation_input_tokens: 30, cache_creation: { ephemeral_1h_input_tokens: 20 } });
+    Object.assign(sent[0].message.usage, {
+      cache_creation_input_tokens: 30,
+      cache_creation: { ephemeral_1h_input_tokens: 20 },
+    });
     Object.assign(sent.at(-2).usage, { input_tokens: 12, cache_creation_input_tokens: 50 });
     const { call } = await claude(sending(sent), { cache: "1h" });
     expect((await call()).usage).toMatchObject({ input: 12, cacheWrite: 50, cacheWrite1h: 40, output: 5 });
@@ -151,6 +191,8 @@ test.each([
   [529, { type: "overloaded_error" }, "unavailable"],
   [401, { message: "invalid x-api-key sk-ant-planted" }, "unauthorized"],
 ])("a %i with %j is %s", async (status, error, kind) => {
-  const { failure } = await claude((_, reply) => reply.fail(status, { type: "error", error }), { apiKey: "sk-ant-planted" });
+  const { failure } = await claude((_, reply) => reply.fail(status, { type: "error", error }), {
+    apiKey: "sk-ant-planted",
+  });
   expect(await failure()).toMatchObject({ kind, message: expect.not.stringContaining("planted") });
 });

@@ -54,7 +54,9 @@ test("on each protocol, the request after a killed executor is the same bytes, s
   await program.restart();
   await until(() => runnel.executors());
 
-  const replies = Promise.all(models.map((model) => runnel.client.ask({ name: "a", model, instructions: "Be exact." }, { z: 1, a: "é" })));
+  const replies = Promise.all(
+    models.map((model) => runnel.client.ask({ name: "a", model, instructions: "Be exact." }, { z: 1, a: "é" })),
+  );
   await until(() => models.every((model) => requestsTo(model).length === 2));
   await program.restart();
   expect((await replies).map(({ text }) => text)).toEqual(["ok", "ok", "ok"]);

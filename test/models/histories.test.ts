@@ -18,10 +18,16 @@ const call = fc.record({
 });
 const entries = fc.oneof(
   text.map((text) => [{ role: "user", content: { text, json: "" } }]),
-  fc.tuple(text, fc.array(call, { maxLength: 3 }), text, fc.constantFrom("ok", "error")).map(([said, toolCalls, text, outcome]) => [
-    { role: "assistant", reply: { text: said, toolCalls, reasoning: "Hm.", providerState: '{"origin":"FOREIGN"}' } },
-    ...toolCalls.map(({ name }) => ({ role: "tool", call: { call: 1 }, result: { name, outcome, result: { text, json: "" }, notice: "" } })),
-  ]),
+  fc
+    .tuple(text, fc.array(call, { maxLength: 3 }), text, fc.constantFrom("ok", "error"))
+    .map(([said, toolCalls, text, outcome]) => [
+      { role: "assistant", reply: { text: said, toolCalls, reasoning: "Hm.", providerState: '{"origin":"FOREIGN"}' } },
+      ...toolCalls.map(({ name }) => ({
+        role: "tool",
+        call: { call: 1 },
+        result: { name, outcome, result: { text, json: "" }, notice: "" },
+      })),
+    ]),
 );
 const thread = fc.array(entries, { maxLength: 8 }).map((all) => {
   const conversation = new Conversation();
@@ -38,12 +44,16 @@ const RULES = {
       expect(content.slice(0, open.length).map((it) => it.tool_use_id)).toEqual(open);
       const uses = content.filter(({ type }) => type === "tool_use");
       open = uses.map(({ id }) => id);
-      for (const { id, name, input } of uses) expect(`${id} ${name} ${JSON.stringify(input)}`).toMatch(/^([\w-]{1,64} ){2}\{/);
-      for (const block of content.flatMap((it) => it.content ?? it)) if (block.type === "text") expect(block.text).toMatch(/\S/);
+      for (const { id, name, input } of uses)
+        expect(`${id} ${name} ${JSON.stringify(input)}`).toMatch(/^([\w-]{1,64} ){2}\{/);
+      for (const block of content.flatMap((it) => it.content ?? it))
+        if (block.type === "text") expect(block.text).toMatch(/\S/);
     }
   },
   openai({ input }) {
-    const [asked, answered] = ["function_call", "function_call_output"].map((type) => input.filter((it) => it.type === type));
+    const [asked, answered] = ["function_call", "function_call_output"].map((type) =>
+      input.filter((it) => it.type === type),
+    );
     expect(input).not.toEqual([]);
     expect(answered.map((it) => it.call_id)).toEqual([...new Set(asked.map((it) => it.call_id))]);
     for (const it of asked) expect(`${it.call_id} ${it.name} ${it.arguments}`).toMatch(/^([\w-]{1,64} ){2}\{\}$/);
@@ -63,7 +73,10 @@ describe.each(["anthropic", "openai"])("%s", (protocol) => {
 
   test("flattens a schema that is a union", async () => {
     const { call, requests } = await serve(saying(), {}, protocol);
-    const [byId, byName] = [{ by: { const: "id" }, id: {} }, { by: { const: "name" }, name: {} }].map((properties) => ({ properties }));
+    const [byId, byName] = [
+      { by: { const: "id" }, id: {} },
+      { by: { const: "name" }, name: {} },
+    ].map((properties) => ({ properties }));
     const inputSchemaJson = JSON.stringify({ oneOf: [byId, { $ref: "#/$defs/byName" }], $defs: { byName } });
     await call({ tools: [{ name: "t", description: "Finds.", inputSchemaJson }] });
     const [{ description, input_schema, parameters }] = requests[0].body.tools;
@@ -74,7 +87,9 @@ describe.each(["anthropic", "openai"])("%s", (protocol) => {
 
   test("may have nothing to add to a tool's result", async () => {
     const { call } = await serve(saying({ text: [""] }), {}, protocol);
-    expect(await call({ messages: [user(), assistant({ toolCalls: [calls[0]] }), result("a")] })).toMatchObject({ text: "" });
+    expect(await call({ messages: [user(), assistant({ toolCalls: [calls[0]] }), result("a")] })).toMatchObject({
+      text: "",
+    });
   });
 });
 
@@ -89,7 +104,11 @@ describe("images and files", () => {
 
   test("are blocks in Messages", async () => {
     expect((await bodyOf("anthropic")).messages).toMatchObject([
-      { content: [{ type: "document", title: "bill", source: { type: "base64", media_type: pdf.mediaType, data: "UERG" } }] },
+      {
+        content: [
+          { type: "document", title: "bill", source: { type: "base64", media_type: pdf.mediaType, data: "UERG" } },
+        ],
+      },
       {},
       { content: [{ content: [{ type: "image", source: { media_type: "image/png", data: "UE5H" } }] }, {}] },
     ]);
@@ -139,7 +158,10 @@ describe.each(PROTOCOLS)("with %s", (protocol) => {
 
   test("reasoning that the server refuses is left out from then on, and later reasoning is kept", async () => {
     const said = { thinking: "Hm.", signature: "STALE", text: ["ok"] };
-    const words = protocol === "openai" ? "The encrypted content could not be verified." : "Invalid `signature` in `thinking` block";
+    const words =
+      protocol === "openai"
+        ? "The encrypted content could not be verified."
+        : "Invalid `signature` in `thinking` block";
     const { call, requests } = await serve(refusing(/STALE/, words, said), {}, protocol);
     const messages = [user(), assistant(await call()), user()];
     said.signature = "FRESH";

@@ -86,11 +86,16 @@ describe("a reply", () => {
 
   test("that is over a whole minute's tokens is an overflow, as no wait cures it", async () => {
     const error = { code: "rate_limit_exceeded", message: "Request too large for m on tokens per min (TPM)." };
-    expect(await (await gpt((_, reply) => reply.fail(429, { error }))).failure()).toMatchObject({ kind: "context_overflow" });
+    expect(await (await gpt((_, reply) => reply.fail(429, { error }))).failure()).toMatchObject({
+      kind: "context_overflow",
+    });
   });
 
   test("may come whole, with several messages and a refusal", async () => {
-    const output = [{ type: "output_text", text: "Hm." }, { type: "refusal", refusal: "No." }].map((part) => ({ type: "message", content: [part] }));
+    const output = [
+      { type: "output_text", text: "Hm." },
+      { type: "refusal", refusal: "No." },
+    ].map((part) => ({ type: "message", content: [part] }));
     const { call, deltas } = await gpt((_, reply) => reply.fail(200, { status: "completed", output }));
     expect(await call()).toMatchObject({ text: "Hm.\n\nNo.", finishReason: "refusal", usage: undefined });
     expect(deltas).toEqual([{ text: "Hm." }, { text: "\n\nNo." }]);

@@ -11,7 +11,10 @@ const capped = (model, maxCost = 1) => agent("a").model(model).limits({ maxCost 
 
 async function start(clientsAt, options = {}, handler = saying({ text: ["ok"], usage })) {
   const provider = await startProvider(handler);
-  const client = await session(clientsAt(provider.baseUrl), typeof options === "function" ? options(provider) : options);
+  const client = await session(
+    clientsAt(provider.baseUrl),
+    typeof options === "function" ? options(provider) : options,
+  );
   onTestFinished(() => client.close().finally(provider.close));
   const reportOf = async (spec) => client.report((await client.ask(spec, "hi")).runId);
   return { client, reportOf, requests: provider.requests };
@@ -66,7 +69,11 @@ test.each([
 ])("OpenRouter's own figure %j is the cost", async (stated, cost) => {
   const events = chatEvents({ text: ["ok"] });
   Object.assign(events.at(-2).usage, stated);
-  const { reportOf } = await start((baseUrl) => openaiCompatible({ baseUrl, provider: "openrouter" }), {}, sending(events));
+  const { reportOf } = await start(
+    (baseUrl) => openaiCompatible({ baseUrl, provider: "openrouter" }),
+    {},
+    sending(events),
+  );
   expect((await reportOf(capped("maker/unlisted"))).totals.cost).toBe(cost);
 });
 

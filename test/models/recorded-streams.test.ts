@@ -57,10 +57,16 @@ const EXPECTED = {
     calls: [["read_file", { path: "a.txt" }]],
     tokens: undefined,
   },
-  "anthropic-tool-no-args.txt": { text: "I'll update the issue list for you.", calls: [["updateIssueList", {}]], tokens: [565, 48] },
+  "anthropic-tool-no-args.txt": {
+    text: "I'll update the issue list for you.",
+    calls: [["updateIssueList", {}]],
+    tokens: [565, 48],
+  },
   "anthropic-thinking-signature.txt": {
     text: "925 ÷ 5 = 185",
-    state: { blocks: [{ fields: { type: "thinking", signature: expect.stringMatching(/^.{100,}$/) } }, { kind: "text" }] },
+    state: {
+      blocks: [{ fields: { type: "thinking", signature: expect.stringMatching(/^.{100,}$/) } }, { kind: "text" }],
+    },
     tokens: [69, 53],
   },
   "anthropic-redacted-thinking.sse": {
@@ -92,11 +98,15 @@ const EXPECTED = {
 function streamsOf(name) {
   const recorded = readFileSync(join(folder, name), "utf8");
   // This one is an excerpt, which would count as a cut stream.
-  if (name === "chat-gemini-thought-signature.sse") return [`${recorded}\n\ndata: {"choices":[{"finish_reason":"stop"}]}`];
+  if (name === "chat-gemini-thought-signature.sse")
+    return [`${recorded}\n\ndata: {"choices":[{"finish_reason":"stop"}]}`];
   if (name.endsWith(".sse")) return [recorded];
   const lines = recorded.split("\n").filter(Boolean);
   if (name.startsWith("chat-")) return [sse([...lines, "[DONE]"])];
-  return lines.map((line) => `event: ${JSON.parse(line).type}\ndata: ${line}\n\n`).join("").split(/(?=event: response\.created\n)/);
+  return lines
+    .map((line) => `event: ${JSON.parse(line).type}\ndata: ${line}\n\n`)
+    .join("")
+    .split(/(?=event: response\.created\n)/);
 }
 
 function summaryOf({ kind, text = "", reasoning = "", toolCalls = [], providerState, usage }) {
@@ -122,11 +132,16 @@ test.skipIf(!folder)("every recording has an expectation", () => {
 async function expectWholeAndSplit(protocol, stream, expected) {
   const bytes = Buffer.from(stream);
   let pieces = [bytes];
-  const { call, deltas } = await serve((_, reply) => pieces.reduce((it, piece) => it.write(piece), reply).response.end(), {}, protocol);
+  const { call, deltas } = await serve(
+    (_, reply) => pieces.reduce((it, piece) => it.write(piece), reply).response.end(),
+    {},
+    protocol,
+  );
   const replay = async () => {
     const reply = await call().catch((error) => error);
     const shown = deltas.splice(0);
-    for (const key of reply.kind ? [] : ["text", "reasoning"]) expect(shown.map((it) => it[key] ?? "").join("")).toBe(reply[key]);
+    for (const key of reply.kind ? [] : ["text", "reasoning"])
+      expect(shown.map((it) => it[key] ?? "").join("")).toBe(reply[key]);
     return summaryOf(reply);
   };
 
@@ -158,7 +173,10 @@ test.each(PROTOCOLS)("a written stream for %s, with a BOM and CRLF, whole and sp
   await expectWholeAndSplit(protocol, `\uFEFF${sse(events).replaceAll("\n", "\r\n")}`, {
     text: "Voilà 🙂",
     reasoningLength: 3,
-    calls: [["find", { city: "Zürich 東京" }], ["now", {}]],
+    calls: [
+      ["find", { city: "Zürich 東京" }],
+      ["now", {}],
+    ],
     ids: ["a", "b"],
     usage,
   });

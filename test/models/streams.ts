@@ -23,14 +23,21 @@ export function messagesEvents(said: Said, stopReason?: string): any[] {
   const blocks: [object, object[]][] = [];
   if (thinking !== undefined) {
     const deltas = halves(thinking).map((thinking) => ({ type: "thinking_delta", thinking }));
-    blocks.push([{ type: "thinking", thinking: "", signature: "" }, [...deltas, { type: "signature_delta", signature }]]);
+    blocks.push([
+      { type: "thinking", thinking: "", signature: "" },
+      [...deltas, { type: "signature_delta", signature }],
+    ]);
   }
   if (text.length > 0) blocks.push([{ type: "text", text: "" }, text.map((text) => ({ type: "text_delta", text }))]);
   for (const { id, name, arguments: written } of calls) {
     const deltas = halves(written).map((partial_json) => ({ type: "input_json_delta", partial_json }));
     blocks.push([{ type: "tool_use", id, name, input: {} }, deltas]);
   }
-  const prompt = { input_tokens: usage.input, cache_read_input_tokens: usage.cacheRead, cache_creation_input_tokens: usage.cacheWrite };
+  const prompt = {
+    input_tokens: usage.input,
+    cache_read_input_tokens: usage.cacheRead,
+    cache_creation_input_tokens: usage.cacheWrite,
+  };
   return [
     { type: "message_start", message: { id: "msg_1", content: [], usage: { ...prompt, output_tokens: 1 } } },
     { type: "ping" },
@@ -42,7 +49,11 @@ export function messagesEvents(said: Said, stopReason?: string): any[] {
     {
       type: "message_delta",
       delta: { stop_reason: stopReason ?? (calls.length > 0 ? "tool_use" : "end_turn") },
-      usage: { input_tokens: null, output_tokens: usage.output, output_tokens_details: { thinking_tokens: usage.reasoning } },
+      usage: {
+        input_tokens: null,
+        output_tokens: usage.output,
+        output_tokens_details: { thinking_tokens: usage.reasoning },
+      },
     },
     { type: "message_stop" },
   ];
@@ -53,7 +64,11 @@ export function responsesEvents(said: Said, incomplete?: string): any[] {
   const items: [any, string, string[]][] = [];
   if (thinking !== undefined) {
     const summary = [{ type: "summary_text", text: thinking }];
-    items.push([{ type: "reasoning", id: "rs_1", summary, encrypted_content: signature }, "reasoning_summary_text", halves(thinking)]);
+    items.push([
+      { type: "reasoning", id: "rs_1", summary, encrypted_content: signature },
+      "reasoning_summary_text",
+      halves(thinking),
+    ]);
   }
   if (text.length > 0) {
     const content = [{ type: "output_text", text: text.join("") }];
@@ -77,7 +92,11 @@ export function responsesEvents(said: Said, incomplete?: string): any[] {
     { type: "response.created", response: { id: "resp_1", error: null } },
     { type: "keepalive" },
     ...items.flatMap(([item, kind, deltas], output_index) => [
-      { type: "response.output_item.added", output_index, item: { type: item.type, id: "early", encrypted_content: "c" } },
+      {
+        type: "response.output_item.added",
+        output_index,
+        item: { type: item.type, id: "early", encrypted_content: "c" },
+      },
       ...deltas.map((delta) => ({ type: `response.${kind}.delta`, item_id: item.id, output_index, delta })),
       { type: "response.output_item.done", output_index, item },
     ]),
@@ -115,6 +134,10 @@ export const PROTOCOLS = Object.keys(EVENTS) as Protocol[];
 
 /** The stream that a request to this path expects. */
 export function streamFor(path: string, said: Said): string {
-  const events = path.endsWith("/messages") ? messagesEvents : path.endsWith("/responses") ? responsesEvents : chatEvents;
+  const events = path.endsWith("/messages")
+    ? messagesEvents
+    : path.endsWith("/responses")
+      ? responsesEvents
+      : chatEvents;
   return sse(events(said));
 }
