@@ -27,7 +27,7 @@ export async function startProcess(name: string, script: URL, options: ProcessOp
   if (profileDir)
     execArgv.push("--cpu-prof", `--cpu-prof-dir=${resolve(profileDir)}`, `--cpu-prof-name=${name}.cpuprofile`);
   // A developer's own settings must not point a benchmark at their data.
-  const inherited = Object.entries(process.env).filter(([key]) => !/^(RUNNEL_|NATS_|DATABASE_URL$)/.test(key));
+  const inherited = Object.entries(process.env).filter(([key]) => !/^(RUNNEL_|OPENAI_|ANTHROPIC_|NATS_|DATABASE_URL$)/.test(key));
   const child = fork(script, args, {
     execArgv,
     env: { ...Object.fromEntries(inherited), ...env },

@@ -70,9 +70,7 @@ async function runDev(flags: Flags & { data: string; demo?: true }): Promise<nev
   const demo = flags.demo && (await import("./demo.js"));
   async function start() {
     const { settings, logger } = await setUp(flags);
-    const given = settings.RUNNEL_CONFIG
-      ? await (await import("../wiring/config-file.js")).loadConfig(settings.RUNNEL_CONFIG)
-      : { models: [], options: {} };
+    const given = await (await import("../wiring/config-file.js")).loadConfig(settings.RUNNEL_CONFIG);
     const { dev } = await import("../wiring/dev.js");
     const running = await dev({ dataDir: flags.data, settings, logger, ...(demo?.withDemo(given) ?? given) });
     console.log(`Runnel is serving on ${running.address}`);

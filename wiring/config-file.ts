@@ -9,8 +9,8 @@ import type { ModelClient } from "../core/model.js";
 import { withPathsFrom } from "../platform/secrets/sources.js";
 import { authoritiesOf, clientTlsSchema } from "../platform/tls/client.js";
 import { grpcPolicy } from "../services/executor/grpc-policy.js";
-import { openaiCompatible } from "../services/executor/models/openai-compatible.js";
 import type { RuntimeOptions } from "./executor.js";
+import { providerOf, providersInEnvironment, providerType } from "./providers.js";
 
 /** Secrets are named, never written in the file. */
 const secret = z.string().transform((name, context) => {
@@ -19,12 +19,12 @@ const secret = z.string().transform((name, context) => {
   return value;
 });
 
-/** What `openaiCompatible` and `prepareExecutor` check is left to them. */
+/** What the clients and `prepareExecutor` check is left to them. */
 const fileSchema = z.strictObject({
   providers: z
     .array(
       z.looseObject({
-        type: z.literal("openaiCompatible"),
+        type: providerType,
         apiKeyEnv: secret.optional(),
         apiKey: z.never("must not be in the file: name an environment variable in apiKeyEnv").optional(),
       }),
@@ -62,8 +62,9 @@ export interface Config {
   options: RuntimeOptions;
 }
 
-/** Reads an executor's JSON or YAML config, and the module of code that it names. */
-export async function loadConfig(path: string): Promise<Config> {
+/** Reads an executor's JSON or YAML config, and the module of code that it names. Without models there, the environment's serve. */
+export async function loadConfig(path: string | undefined): Promise<Config> {
+  if (path === undefined) return { models: providersInEnvironment(), options: {} };
   try {
     const { providers, module, policy, secrets, ...options } = check(
       fileSchema,
@@ -77,11 +78,10 @@ export async function loadConfig(path: string): Promise<Config> {
       if ("caFile" in policy.tls) policy.tls.caFile = resolve(dirname(path), policy.tls.caFile);
       authoritiesOf(policy.tls);
     }
-    const clients = providers.map(({ type: _, apiKeyEnv: apiKey, ...rest }) =>
-      openaiCompatible({ ...rest, apiKey } as Parameters<typeof openaiCompatible>[0]),
-    );
+    const clients = providers.map(({ type, apiKeyEnv: apiKey, ...rest }) => providerOf(type, { ...rest, apiKey }));
+    const models = [...(code.models ?? []), ...clients];
     return {
-      models: [...(code.models ?? []), ...clients],
+      models: models.length > 0 ? models : providersInEnvironment(),
       options: {
         ...options,
         tools: code.tools,

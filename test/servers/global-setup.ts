@@ -3,6 +3,8 @@ import { SERVER_VARIABLE } from "./test-database.js";
 
 /** Starts the one PostgreSQL of a test run. Vitest calls the result when the run is over. */
 export default async function setup(): Promise<(() => Promise<void>) | undefined> {
+  // Every test and every program that one starts inherits this environment. None may reach a real provider.
+  for (const name of Object.keys(process.env)) if (/^(OPENAI|ANTHROPIC)_/.test(name)) delete process.env[name];
   try {
     const { url, stop } = await startPostgres();
     process.env[SERVER_VARIABLE] = url;
