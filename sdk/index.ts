@@ -10,6 +10,8 @@ export type { HttpOptions } from "../platform/egress/options.js";
 export type { Secret, Secrets } from "../platform/secrets/secrets.js";
 export type { SecretSource } from "../platform/secrets/sources.js";
 export { grpcPolicy } from "../services/executor/grpc-policy.js";
+export { anthropic, type AnthropicOptions } from "../services/executor/models/anthropic.js";
+export { openai, type OpenAIOptions } from "../services/executor/models/openai.js";
 export { openaiCompatible } from "../services/executor/models/openai-compatible.js";
 export type { Fact } from "../core/memory.js";
 export type { MemoryOwner, MemoryStore } from "../services/executor/memory.js";

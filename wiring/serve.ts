@@ -1,5 +1,5 @@
 import { timingSafeEqual } from "node:crypto";
-import { Unauthenticated } from "../core/errors.js";
+import { ConfigError, Unauthenticated } from "../core/errors.js";
 import { sha256 } from "../core/ids.js";
 import { DEFAULT_LIMITS } from "../core/limits.js";
 import { ProjectionsServiceDefinition } from "../gen/runnel/internal/v1/projections.js";
@@ -97,7 +97,11 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
 
   async executor(parts) {
     const { settings, logger, lifetime, server, drainMs } = parts;
-    const { models, options } = await loadConfig(required(settings, "RUNNEL_CONFIG", "executor"));
+    const { models, options } = await loadConfig(settings.RUNNEL_CONFIG);
+    if (settings.RUNNEL_CONFIG === undefined && models.length === 0)
+      throw new ConfigError(
+        "The executor service needs RUNNEL_CONFIG to be set, or else OPENAI_API_KEY or ANTHROPIC_API_KEY.",
+      );
     const links = { log: remoteLog(parts), scheduler: remoteScheduler(parts), logger };
     const executor = prepareExecutor(models, options)(links);
     server.health.need(() => executor.isLeased);
