@@ -3,10 +3,11 @@ import { batch } from "./batch.js";
 import { chat } from "./chat.js";
 import { control } from "./control.js";
 import { reference } from "./reference.js";
+import { streams } from "./streams.js";
 import type { Suite } from "./suite.js";
 import { waiting } from "./waiting.js";
 
-const SUITES: Record<string, Suite> = { reference, control, waiting, batch, chat };
+const SUITES: Record<string, Suite> = { reference, control, waiting, batch, chat, streams };
 
 const program = new Command("npm run bench --")
   .description("Times Runnel as it ships and prints a JSON line per case. SECONDS_EACH (8) sets the length of a case.")
