@@ -13,6 +13,7 @@ import { remoteStorage } from "./machine/remote-storage.js";
 import { recordedStorage } from "./recorded-storage.js";
 import { modelOf, PRICES } from "./scenario/model.js";
 import { policyOf } from "./scenario/policy.js";
+import { programToolOf } from "./scenario/programs.js";
 import { toolsOf } from "./scenario/tools.js";
 import type { World } from "./world.js";
 
@@ -135,7 +136,7 @@ export class Cluster {
     const { concurrency, approvalSelectors, policy, modelConcurrency, requestsPerMinute } = world.settings;
     const limits = { concurrency: modelConcurrency || undefined, requestsPerMinute: requestsPerMinute || undefined };
     const start = prepareExecutor([modelOf(world)], {
-      tools: toolsOf(world),
+      tools: [...toolsOf(world), programToolOf(world)],
       policy: policy ? policyOf(world) : undefined,
       concurrency,
       approvalSelectors,

@@ -9,6 +9,7 @@ import { fencing } from "./checks/fencing.js";
 import { messages } from "./checks/messages.js";
 import { noErrors } from "./checks/no-errors.js";
 import { pairedHistory } from "./checks/paired-history.js";
+import { programs } from "./checks/programs.js";
 import { progress } from "./checks/progress.js";
 import { readers } from "./checks/readers.js";
 import { recordedFirst } from "./checks/recorded-first.js";
@@ -32,6 +33,7 @@ const ALWAYS = {
   "thread-order": threadOrder,
   approvals,
   steps,
+  programs,
   children,
   "max-cost": maxCost,
   "model-limits": modelLimits,

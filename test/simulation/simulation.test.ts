@@ -24,15 +24,27 @@ const SITUATIONS = Object.entries({
     "AlreadyDecided RunNotSuspended SuspensionExpired WaitNotFound InvalidArgument RunSettled IdempotencyConflict",
   status: "CorruptLog NewerFormat undelivered",
   fault: "crash blackout shutDown freeze cutOff breakStreams replace",
+  program: "ok error unknown cancelled replayed child",
   watch: "record delta reset",
   run: "blob successor rerun warm answeredFromAbove",
 }).flatMap(([group, words]) => words.split(" ").map((word) => `${group} ${word}`));
+
+function* situationsOfProgram(facts: any[], end: any): Generator<string> {
+  const own = facts.filter(({ parent, type }) => type === "callRequested" && parent === end.call);
+  if (own.length === 0) return;
+  yield `program ${end.outcome}`;
+  if (facts.filter(({ type, call }) => type === "toolCallStarted" && call === end.call).length > 1)
+    yield "program replayed";
+  if (facts.some(({ kind, call }) => kind === "child" && own.some((asked) => asked.call.call === call)))
+    yield "program child";
+}
 
 function* situationsIn({ runs, userCalls, faults, readers }: History): Generator<string> {
   for (const { facts, commits, admission, settlement, toolCalls, lastStatus } of runs.values()) {
     for (const fact of facts as any[]) {
       yield `${fact.type} ${fact.terminalState ?? fact.outcome ?? fact.kind ?? fact.reason}`;
       yield `record ${fact.type}`;
+      if (fact.type === "toolCallFinished" && fact.name === "run_code") yield* situationsOfProgram(facts, fact);
       if (fact.failure) yield `failure ${fact.failure.code}`;
       if (fact.type === "attemptStarted" && fact.seq > 100) yield "run warm";
     }

@@ -1,3 +1,4 @@
+import { RUN_CODE } from "../../../core/program.js";
 import type { World } from "../world.js";
 import { ensure, hasRepeats } from "./check.js";
 
@@ -10,7 +11,11 @@ export function recordedFirst({ history }: World): void {
 
     const asked = run.all("modelCallFinished").flatMap(({ toolCalls }) => toolCalls);
     for (const { call, tool, headSeq } of run.toolCalls) {
-      for (const earlier of asked.filter((other) => other.call < call)) {
+      const parent = run.all("callRequested").find((requested) => requested.call?.call === call)?.parent;
+      const peers = parent
+        ? run.all("callRequested").flatMap((peer) => (peer.parent === parent ? peer.call! : []))
+        : asked;
+      for (const earlier of peers.filter((other) => other.call < call)) {
         const overlaps = earlier.effect === "read" && tool.effect === "read";
         const resultSeq = run.resultOf(earlier.call)?.seq ?? Infinity;
         ensure(overlaps || resultSeq <= headSeq, run, `call ${call} began before call ${earlier.call} had its result`);
@@ -22,13 +27,15 @@ export function recordedFirst({ history }: World): void {
         source.all("toolCallFinished").filter(({ seq }) => source !== run || seq <= headSeq),
       );
       for (const { role, content } of request.messages) {
-        const isStored =
-          role !== "tool" || stored.some(({ result }) => content.startsWith(result!.json || result!.text));
+        const [, head] = /^\[This result has .* handle .*\]\n(.+)/.exec(content) ?? [];
+        const shows = (text: string) => (head ? text.startsWith(head) : content.startsWith(text));
+        const isStored = role !== "tool" || stored.some(({ result }) => shows(result!.json || result!.text));
         ensure(isStored, run, "the model was shown a result that was not stored");
       }
     }
 
-    for (const { call, outcome, result, proposer } of run.all("toolCallFinished")) {
+    for (const { call, name, outcome, result, proposer } of run.all("toolCallFinished")) {
+      if (name === RUN_CODE) continue;
       if (outcome !== "ok" || proposer === 0 || !run.all("toolCallStarted").some((start) => start.call === call))
         continue;
       const returned = run.toolCalls.some((ran) => ran.call === call && ran.returned === result?.text);

@@ -32,7 +32,7 @@ export function settlement({ history }: World): void {
 
     const pair = (what: string, begun: number[], ended: number[]): void =>
       ensure(
-        String(begun) === String(ended.sort((a, b) => a - b)),
+        String(begun.sort((a, b) => a - b)) === String(ended.sort((a, b) => a - b)),
         run,
         `${what} [${begun}] began, and [${ended}] ended`,
       );

@@ -34,7 +34,7 @@ export function steps({ history }: World): void {
       } else if (fact.type === "stepFinished") {
         if (fact.outcome !== "failed" || fact.tolerated) finished.add(open.get(fact.step)!.path);
         open.delete(fact.step);
-      } else if (fact.type === "callRequested") {
+      } else if (fact.type === "callRequested" && fact.parent === 0) {
         const { path } = open.get(fact.step)!;
         const last = lastCalls.get(path);
         lastCalls.set(path, fact.call!.call);

@@ -6,9 +6,11 @@ import {
   type ModelRequest,
   type ModelToolCall,
 } from "../../../core/model.js";
+import { RUN_CODE } from "../../../core/program.js";
 import type { ModelInvocation } from "../history.js";
 import type { World } from "../world.js";
 import { durationMs, invocationIn, watchSignal, work } from "./invocation.js";
+import { codeOf } from "./programs.js";
 
 export const EVENTS = ["paid", "shipped"];
 
@@ -24,7 +26,7 @@ const answersWith = (words: string): string[] => [
   words,
 ];
 
-function toolCallOf({ random }: World, { tools }: ModelRequest): ModelToolCall {
+function fittingCallOf({ random }: World, { tools }: ModelRequest) {
   const children = tools.filter(({ name }) => name.startsWith("spec"));
   const choice = children.length > 0 && random.chance(0.4) ? children : tools;
   const name = tools.length === 0 || random.chance(0.03) ? "invented" : random.pick(choice).name;
@@ -35,6 +37,13 @@ function toolCallOf({ random }: World, { tools }: ModelRequest): ModelToolCall {
     event: random.pick(EVENTS),
     seconds: random.pick([0, 0.01, 2]),
   };
+  return { name, input: fitting };
+}
+
+function toolCallOf(world: World, request: ModelRequest): ModelToolCall {
+  const { random } = world;
+  const { name, input } = fittingCallOf(world, request);
+  const fitting = name === RUN_CODE ? { code: codeOf(world, () => fittingCallOf(world, request)) } : input;
   return {
     // Real providers repeat ids, or send none.
     id: random.pick(["", "a", "a", "b", "a_2"]),

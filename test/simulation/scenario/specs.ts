@@ -1,4 +1,5 @@
 import { DELEGATION_DEPTH_MAX } from "../../../core/limits.js";
+import { RUN_CODE } from "../../../core/program.js";
 import { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
 import type { AgentSpec, WorkflowSpec } from "../../../core/spec/schema.js";
 import type { World } from "../world.js";
@@ -56,7 +57,10 @@ function agent(place: Place): AgentSpec {
   const { random } = world;
   const served = place.tools.filter(isServed);
   const tools = [...new Set(Array.from({ length: random.int(1, levels > 0 ? 2 : 4) }, () => random.pick(served)))];
-  const granted = [...tools, ...random.some(BUILTIN_TOOL_NAMES, 0.25).filter((name) => place.tools.includes(name))];
+  const granted = [
+    ...tools,
+    ...random.some([...BUILTIN_TOOL_NAMES, RUN_CODE], 0.25).filter((name) => place.tools.includes(name)),
+  ];
   const below = { world, tools: granted, levels: levels - 1 };
   const child = levels === 0 ? undefined : random.chance(0.6) ? agent(below) : workflow(below);
   const isWorkflow = child && "steps" in child;
@@ -90,7 +94,7 @@ function workflow(place: Place, stepsOf = randomSteps): WorkflowSpec {
 
 const root = (world: World, levels: number): Place => ({
   world,
-  tools: [...TOOLS.map(({ name }) => name), ...BUILTIN_TOOL_NAMES],
+  tools: [...TOOLS.map(({ name }) => name), ...BUILTIN_TOOL_NAMES, RUN_CODE],
   levels,
 });
 const someLevels = ({ random }: World): number => random.pick([1, 1, 1, 1, 2, DELEGATION_DEPTH_MAX]);
