@@ -27,7 +27,7 @@ async function lineOf(path: string): Promise<string | undefined> {
   }
 }
 
-async function findGateway({ data, address = variable("RUNNEL_ADDRESS") }: GatewayFlags) {
+export async function findGateway({ data, address = variable("RUNNEL_ADDRESS") }: Omit<GatewayFlags, "retrySeconds">) {
   const key = variable("RUNNEL_KEY");
   if (address && key) return { address, key };
   const files = devFiles(data);

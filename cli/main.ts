@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { InvalidArgument } from "../core/errors.js";
 import { addCallCommands } from "./call-commands.js";
+import { addOperatorCommands } from "./operator-commands.js";
 import { printError } from "./print.js";
 import { addServerCommands } from "./servers.js";
 import { addSubscriberCommands } from "./subscribers.js";
@@ -16,6 +17,7 @@ const program = new Command("runnel")
     outputError: (text) => printError(new InvalidArgument(text.trim().replace("error: ", "").replaceAll("\n", " "))),
   });
 addServerCommands(program);
+addOperatorCommands(program);
 addCallCommands(program);
 addSubscriberCommands(program);
 

@@ -8,7 +8,7 @@ import type { ServiceName } from "../wiring/settings.js";
 import { countFlag, DATA_DIR, textFlag } from "./flags.js";
 
 /** Listed here because the settings, which have them too, take long to load. */
-const SERVICES: ServiceName[] = ["gateway", "log", "scheduler", "executor", "projections"];
+export const SERVICES: ServiceName[] = ["gateway", "log", "scheduler", "executor", "projections"];
 
 interface Flags {
   port?: number;

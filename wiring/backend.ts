@@ -17,6 +17,7 @@ export interface BackendOptions {
   leaseMs: number;
   /** Whether every executor of an earlier start is known to have ended with it. */
   alone: boolean;
+  maxQueuedRuns?: number;
 }
 
 export interface Backend {
@@ -35,11 +36,12 @@ export async function startBackend({
   logger,
   leaseMs,
   alone,
+  maxQueuedRuns,
 }: BackendOptions): Promise<Backend> {
   const log = new Log(storage);
   const scheduler = new Scheduler({ storage, log, logger, leaseMs, alone });
   const projections = new Projections({ storage, logger, openDatabase });
-  const gateway = await startGateway({ storage, log, scheduler, projections, rootKey });
+  const gateway = await startGateway({ storage, log, scheduler, projections, maxQueuedRuns, rootKey });
   await scheduler.start();
   scheduler.ended.catch((error: unknown) => logger.fatal({ err: error }, "the scheduler has stopped"));
   return {

@@ -11,6 +11,7 @@ import { devFiles } from "./dev-files.js";
 import { prepareExecutor, type RuntimeOptions } from "./executor.js";
 import { exportOptionsIn, prepareExports } from "./exports.js";
 import { openLocalDatabase, openLocalStorage } from "./local.js";
+import { openMetrics } from "./metrics/open.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway } from "./remote.js";
 import { PORTS, type Settings } from "./settings.js";
@@ -58,6 +59,7 @@ export async function dev({
   const running = await Lifetime.of(async (lifetime) => {
     const server = lifetime.add(new RpcServer(logger, identityIn(settings)));
     const address = await server.listen(settings.RUNNEL_HOST, settings.RUNNEL_PORT ?? PORTS.gateway);
+    const metrics = await openMetrics(settings, lifetime, server, logger);
     rootKey = await prepareFolder(dataDir, settings.RUNNEL_KEY);
     const storage = NATS_URL
       ? lifetime.add(await openStorageAt(NATS_URL, settings, logger))
@@ -68,7 +70,15 @@ export async function dev({
       DATABASE_URL ? openPostgres(DATABASE_URL, logger, serverLinksIn(settings)) : openLocalDatabase(dataDir);
     const leaseMs = Math.round(settings.RUNNEL_LEASE_SECONDS * 1000);
     const backend = lifetime.add(
-      await startBackend({ storage, openDatabase, rootKey, logger, leaseMs, alone: !NATS_URL }),
+      await startBackend({
+        storage,
+        openDatabase,
+        rootKey,
+        logger,
+        leaseMs,
+        alone: !NATS_URL,
+        maxQueuedRuns: settings.RUNNEL_MAX_QUEUED_RUNS,
+      }),
     );
     lifetime.dependOn(backend.scheduler.ended);
     backend.projections.start();
@@ -77,6 +87,7 @@ export async function dev({
     const links = { log: backend.log, scheduler: backend.scheduler, logger };
     const executor = startExecutor(links);
     lifetime.add({ close: () => executor.close(settings.RUNNEL_DRAIN_SECONDS * 1000) });
+    metrics?.all({ ...backend, executor });
     await executor.offered();
     addGateway(server, backend.gateway, links);
     server.serve();

@@ -1,5 +1,5 @@
 import type { Logger } from "../platform/logger.js";
-import { openJetStream } from "../platform/storage/jetstream/index.js";
+import { openJetStream, type JetStreamOptions } from "../platform/storage/jetstream/index.js";
 import type { SharedStorage } from "../platform/storage/shared-storage.js";
 import type { Settings } from "./settings.js";
 import { serverLinksIn } from "./tls.js";
@@ -44,8 +44,8 @@ export class Lifetime {
   }
 }
 
-export function openStorageAt(url: string, settings: Settings, logger: Logger): Promise<SharedStorage> {
-  return openJetStream({
+export function jetStreamOptionsIn(url: string, settings: Settings, logger: Logger): JetStreamOptions {
+  return {
     url,
     token: settings.NATS_TOKEN,
     monitorUrls: settings.NATS_MONITOR_URL?.split(",").map((monitor) => monitor.trim()),
@@ -54,5 +54,8 @@ export function openStorageAt(url: string, settings: Settings, logger: Logger): 
     replicas: settings.RUNNEL_REPLICAS,
     logger,
     ...serverLinksIn(settings),
-  });
+  };
 }
+
+export const openStorageAt = (url: string, settings: Settings, logger: Logger): Promise<SharedStorage> =>
+  openJetStream(jetStreamOptionsIn(url, settings, logger));

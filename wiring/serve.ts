@@ -16,6 +16,8 @@ import { ElectedScheduler } from "../services/scheduler/elected.js";
 import { loadConfig } from "./config-file.js";
 import { prepareExecutor } from "./executor.js";
 import { exportOptionsIn, prepareElectedExports } from "./exports.js";
+import type { Gauges } from "./metrics/gauges.js";
+import { openMetrics } from "./metrics/open.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway, addLog, logAt } from "./remote.js";
 import { PORTS, required, type ServiceName, type Settings } from "./settings.js";
@@ -37,6 +39,7 @@ interface Parts {
   lifetime: Lifetime;
   server: RpcServer;
   guard: Guard;
+  metrics: Gauges | undefined;
   drainMs: number;
   /** Readiness then depends on it. */
   openStorage(this: void): Promise<SharedStorage>;
@@ -64,7 +67,16 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
     const projections = replicasOf("projections", settings.RUNNEL_PROJECTIONS_ADDRESS).service(
       ProjectionsServiceDefinition,
     );
-    const gateway = lifetime.add(await startGateway({ ...links, projections, rootKey, storage: await openStorage() }));
+    const gateway = lifetime.add(
+      await startGateway({
+        ...links,
+        projections,
+        rootKey,
+        maxQueuedRuns: settings.RUNNEL_MAX_QUEUED_RUNS,
+        storage: await openStorage(),
+      }),
+    );
+    parts.metrics?.gateway(gateway);
     addGateway(server, gateway, links);
     // A tool server's stream stays for as long as its calls may.
     const streamsMs = drainMs + DEFAULT_LIMITS.finishGraceSeconds * 1000;
@@ -74,7 +86,9 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
 
   async log(parts) {
     const { logger, server, guard, openStorage } = parts;
-    addLog(server, new Log(await openStorage()), guard, logger);
+    const log = new Log(await openStorage());
+    parts.metrics?.log(log);
+    addLog(server, log, guard, logger);
     drainFirst(parts);
   },
 
@@ -90,6 +104,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
     // Its calls are answered at once, and its streams must move now: handing over is all its drain.
     lifetime.add({ close: () => (server.health.stop(), scheduler.close()) });
     lifetime.dependOn(scheduler.failed);
+    parts.metrics?.scheduler(() => scheduler.active);
     await scheduler.start();
     server.add(SchedulerServiceDefinition, scheduler.service, guard);
     server.health.add(SchedulerServiceDefinition.fullName, () => scheduler.active !== undefined);
@@ -104,6 +119,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
       );
     const links = { log: remoteLog(parts), scheduler: remoteScheduler(parts), logger };
     const executor = prepareExecutor(models, options)(links);
+    parts.metrics?.executor(executor);
     server.health.need(() => executor.isLeased);
     lifetime.add({ close: () => (server.health.stop(), executor.close(drainMs)) });
   },
@@ -116,6 +132,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
     const storage = await openStorage();
     lifetime.add(await startExports(storage, logger));
     const projections = lifetime.add(new Projections({ storage, logger, openDatabase }));
+    parts.metrics?.projections(projections);
     projections.start();
     server.add(ProjectionsServiceDefinition, projections, guard);
     drainFirst(parts);
@@ -134,6 +151,7 @@ export function serve(name: ServiceName, settings: Settings, logger: Logger): Pr
       lifetime,
       server,
       guard: internalGuard(key),
+      metrics: await openMetrics(settings, lifetime, server, logger),
       drainMs: settings.RUNNEL_DRAIN_SECONDS * 1000,
       async openStorage() {
         const storage = lifetime.add(await openStorageAt(required(settings, "NATS_URL", name), settings, logger));

@@ -26,6 +26,8 @@ const settingsSchema = z.object({
   RUNNEL_INTERNAL_KEY: key.optional(),
   RUNNEL_HOST: z.string().default("127.0.0.1"),
   RUNNEL_PORT: z.coerce.number().int().min(0).max(65535).optional(),
+  RUNNEL_METRICS_PORT: z.coerce.number().int().min(0).max(65535).optional(),
+  RUNNEL_MAX_QUEUED_RUNS: z.coerce.number().int().min(1).max(1_000_000_000).default(100_000),
   RUNNEL_LOG_ADDRESS: address("log"),
   RUNNEL_SCHEDULER_ADDRESS: address("scheduler"),
   RUNNEL_PROJECTIONS_ADDRESS: address("projections"),
@@ -38,6 +40,7 @@ const settingsSchema = z.object({
 });
 
 export type Settings = z.output<typeof settingsSchema>;
+export const SETTING_NAMES = Object.keys(settingsSchema.shape);
 
 /** A variable that is empty counts as unset. */
 export function settingsFrom(environment: Record<string, string | undefined>): Settings {

@@ -1,9 +1,10 @@
-import { once, type EventEmitter } from "node:events";
-import { createServer, type AddressInfo, type Server, type Socket } from "node:net";
+import type { EventEmitter } from "node:events";
+import { createServer, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import * as grpc from "@grpc/grpc-js";
-import { Cancelled, ConfigError, PortInUse, Unavailable } from "../../core/errors.js";
+import { Cancelled, Unavailable } from "../../core/errors.js";
 import { ErrorStatus } from "../../gen/runnel/internal/v1/link.js";
+import { listen } from "../listen.js";
 import type { Logger } from "../logger.js";
 import { pause } from "../retry.js";
 import { presenting, type Identity } from "../tls/server.js";
@@ -78,17 +79,8 @@ export class RpcServer {
   }
 
   /** Takes the port before anything slow starts, so that a port in use is told at once. Gives "host:port". */
-  async listen(host: string, port: number): Promise<string> {
-    try {
-      await once(this.#listener.listen(port, host), "listening");
-    } catch (cause) {
-      const { code, message } = cause as NodeJS.ErrnoException;
-      if (code === "EADDRINUSE")
-        throw new PortInUse(`Port ${port} on ${host} is in use. Stop what holds it, or choose another with --port.`);
-      throw new ConfigError(`Cannot listen on port ${port} of ${host} (RUNNEL_HOST): ${message}`, {}, { cause });
-    }
-    const bound = this.#listener.address() as AddressInfo;
-    return `${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
+  listen(host: string, port: number): Promise<string> {
+    return listen(this.#listener, host, port, "--port");
   }
 
   /** Starts to answer, once every service has been added. */

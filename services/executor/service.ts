@@ -31,12 +31,13 @@ export class Executor implements Host {
   readonly #specs = new LRUCache<string, Spec>({ maxSize: 64 * MIB });
   readonly #attachment: Attachment;
   readonly #unsubscribe: () => void;
+  readonly #concurrency: number;
   #capacity: number;
   #offerDue = true;
 
   constructor({ runtime, scheduler, concurrency }: ExecutorOptions) {
     this.runtime = runtime;
-    this.#capacity = concurrency;
+    this.#capacity = this.#concurrency = concurrency;
     this.#attachment = new Attachment({
       scheduler,
       logger: runtime.logger,
@@ -62,6 +63,10 @@ export class Executor implements Host {
 
   get isLeased(): boolean {
     return this.#attachment.isLeased;
+  }
+
+  get load(): { leases: number; share: number } {
+    return { leases: this.#attempts.size, share: this.#attempts.size / this.#concurrency };
   }
 
   /** Resolves once the scheduler knows what this executor serves now. */

@@ -91,11 +91,8 @@ export function controlCalls(parts: Parts): Pick<GatewayService, "resume" | "sen
       // A Run that passes a message on always will, so a repeat follows the same chain and finds its key.
       let { runId } = target;
       for (let successor: Admit | undefined; ; runId = successorId(runId)) {
-        const { entry } = await log.command({
-          ...target,
-          runId,
-          command: { $case: "send", value: { message, successor } },
-        });
+        const send = { ...target, runId, command: { $case: "send", value: { message, successor } } } as const;
+        const entry: number = (await (successor ? parts.backlog.admit(successor, send) : log.command(send))).entry;
         if (entry === 0) {
           successor = successorAdmissionOf(await readState(log, { ...target, runId }));
           continue;

@@ -64,7 +64,7 @@ export function dispatchCalls(
   parts: Parts,
   publish: GatewayService["publish"],
 ): Pick<GatewayService, "dispatch" | "ask"> {
-  const { log, access, feeds, secret } = parts;
+  const { log, access, feeds, secret, backlog } = parts;
   const specs = new LRUCache<string, Spec>({ maxSize: 64 * MIB });
 
   async function versionFor(tenant: string, version: string): Promise<[hash: string, spec: Spec]> {
@@ -103,7 +103,7 @@ export function dispatchCalls(
   }
 
   async function admit(target: Target, value: Admit): Promise<boolean> {
-    const { stored, standing } = await log.command({ command: { $case: "admit", value }, ...target });
+    const { stored, standing } = await backlog.admit(value, { command: { $case: "admit", value }, ...target });
     return stored && standing?.headSeq === 1;
   }
 

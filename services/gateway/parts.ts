@@ -4,6 +4,7 @@ import type { Target } from "../../platform/read-log.js";
 import type { CallContext } from "../../platform/rpc/service.js";
 import type { LogService, ProjectionsService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Access, Grant } from "./access.js";
+import type { Backlog } from "./backlog.js";
 import type { Feeds } from "./feeds.js";
 import type { Keys } from "./keys.js";
 import { runIdOf } from "./requests.js";
@@ -16,6 +17,7 @@ export interface Parts {
   access: Access;
   keys: Keys;
   feeds: Feeds;
+  backlog: Backlog;
   /** The deployment's own, for Run ids and tokens. */
   secret: Uint8Array;
 }

@@ -3,6 +3,7 @@ import { AccessDenied } from "../../core/errors.js";
 import type { GatewayService, LogService, ProjectionsService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { Access } from "./access.js";
+import { Backlog } from "./backlog.js";
 import { controlCalls } from "./control-calls.js";
 import { dispatchCalls } from "./dispatch-calls.js";
 import { Feeds } from "./feeds.js";
@@ -20,10 +21,13 @@ export interface GatewayOptions {
   projections: ProjectionsService;
   /** A service key with every permission. */
   rootKey: string;
+  /** For each tenant. No cap unless set. */
+  maxQueuedRuns?: number | undefined;
 }
 
 export interface Gateway {
   service: GatewayService;
+  backlog: Backlog;
   /** Lets a key attach an executor through the gateway, which gives it the run of every tenant's logs. */
   guardExecutor: (key: string | undefined) => Promise<void>;
   /** Sends its tool servers elsewhere and sees their calls through. One that can be retried gets `drainMs`. */
@@ -38,11 +42,13 @@ export async function startGateway({
   scheduler,
   projections,
   rootKey,
+  maxQueuedRuns = Infinity,
 }: GatewayOptions): Promise<Gateway> {
   const secret = await storage.create("deployment.secret", randomBytes(32));
   const keys = new Keys(storage);
   const access = new Access(keys, secret, rootKey);
-  const parts = { log, scheduler, projections, access, keys, feeds: new Feeds(storage), secret };
+  const backlog = new Backlog(log, scheduler, maxQueuedRuns);
+  const parts = { backlog, log, scheduler, projections, access, keys, feeds: new Feeds(storage), secret };
   const tools = new ToolHost(parts);
   const publishing = publishCalls(parts, () => tools.announced());
   return {
@@ -55,6 +61,7 @@ export async function startGateway({
       ...keyCalls(parts),
       serveTools: tools.serveTools,
     },
+    backlog,
     async guardExecutor(key) {
       const { caller } = await access.authorize(key, "admin");
       if (caller.tenant)

@@ -23,6 +23,8 @@ const RUNS_CACHED = 10_000;
 
 /** Any replica may serve any Run: JetStream's conditional append decides, and the cache only saves reads. */
 export class Log implements LogService {
+  /** Told of each Commit that this replica has stored. */
+  onStored: ((records: readonly Record[], appendMs: number) => void) | undefined;
   readonly #runs = new LRUCache<string, FoldedRun>({ max: RUNS_CACHED });
   readonly #writes = new Map<string, Promise<unknown>>();
   readonly #storage: Storage;
@@ -156,8 +158,10 @@ export class Log implements LogService {
     const after = run.position;
     const { data, blobs } = encodeCommit(state, id, attempt, records);
     for (const blob of blobs) await putBlob(this.#storage, address, blob);
+    const sentMs = this.onStored ? performance.now() : 0;
     const position = await this.#storage.append(address, after, data);
     if (position === undefined) return false;
+    this.onStored?.(records, performance.now() - sentMs);
     run.advance(
       state,
       position,

@@ -38,6 +38,8 @@ export class Projections implements ProjectionsService {
   #projecting: Promise<void> | undefined;
   #projector: Projector | undefined;
   #checkpoint: readonly number[] | undefined;
+  /** The last checkpoint that was known, kept while the database is down. */
+  #reached: readonly number[] | undefined;
 
   constructor(private readonly options: ProjectionsOptions) {}
 
@@ -50,6 +52,17 @@ export class Projections implements ProjectionsService {
     await this.#projecting;
     this.#fail(new Unavailable("The read models are shutting down."));
     await this.#database?.then((database) => database.close());
+  }
+
+  get isUp(): boolean {
+    return this.#checkpoint !== undefined;
+  }
+
+  /** In Commits. Unknown until the database has answered once. */
+  async lag(): Promise<number | undefined> {
+    const heads = await this.options.storage.heads();
+    const reached = this.#reached;
+    return reached && heads.reduce((sum, head, stream) => sum + Math.max(0, head - (reached[stream] ?? 0)), 0);
   }
 
   list(request: ListRequest): Promise<ListResponse> {
@@ -124,7 +137,7 @@ export class Projections implements ProjectionsService {
           isAwaited: () => this.#readers.size > 0,
           onCheckpoint: (positions) => {
             if (this.#checkpoint) failures = 0;
-            this.#checkpoint = positions;
+            this.#checkpoint = this.#reached = positions;
             for (const reader of this.#readers) if (this.#hasReached(reader.heads)) reader.settle();
           },
         });

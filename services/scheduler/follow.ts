@@ -33,7 +33,8 @@ export class Follower {
   #unsaved = 0;
   #saving = Promise.resolve();
   #tailing = Promise.resolve();
-  #onTaken: (() => void) | undefined;
+  #ended = false;
+  readonly #waiting = new Set<() => void>();
 
   constructor(private readonly options: FollowerOptions) {}
 
@@ -46,14 +47,16 @@ export class Follower {
     for (const runId of snapshot.newer) table.newer.add(runId);
     for (const facts of snapshot.rows) table.add(facts);
     this.#tailing = storage.tail([...this.#checkpoint], (commits) => this.#take(commits), this.#stop.signal);
-    await this.#reach(heads);
+    const end = (): void => ((this.#ended = true), this.#waiting.forEach((look) => look()));
+    this.#tailing.then(end, end);
+    await this.reach(heads);
     for (const runId of snapshot.aside) void this.#reconsider(runId);
   }
 
   /** As `start`, for a table that has been following. It outlasts an outage, and ends early on `close`. */
   async catchUp(): Promise<void> {
     const { signal } = this.#stop;
-    await this.#reach(
+    await this.reach(
       await retrying(
         async () => (signal.aborted ? [] : this.options.storage.heads()),
         () => true,
@@ -73,11 +76,17 @@ export class Follower {
     await this.#saving;
   }
 
-  #reach(heads: number[]): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.#onTaken = () => heads.every((head, stream) => (this.#checkpoint[stream] ?? 0) >= head) && resolve();
-      this.#onTaken();
-      this.#tailing.then(resolve, reject);
+  /** Ends early, and as the tail does, if that ends. */
+  reach(heads: number[]): Promise<void> {
+    return new Promise((resolve) => {
+      const look = (): void => {
+        const reached = heads.every((head, stream) => (this.#checkpoint[stream] ?? 0) >= head);
+        if (!reached && !this.#ended) return;
+        this.#waiting.delete(look);
+        resolve(reached ? undefined : this.#tailing);
+      };
+      this.#waiting.add(look);
+      look();
     });
   }
 
@@ -99,7 +108,7 @@ export class Follower {
     this.#unsaved += commits.length;
     // Two that saved at once would leave one snapshot behind for ever.
     if (table.isActive && this.#unsaved >= Math.max(COMMITS_PER_SNAPSHOT, table.rows.size)) this.#save();
-    this.#onTaken?.();
+    for (const look of this.#waiting) look();
   }
 
   /** Tells whether the Commit admitted the Run. */

@@ -5,6 +5,7 @@ export interface Place {
   row: Row;
   lane: Lane;
   ticket: number;
+  sinceMs: number;
   previous: Place | undefined;
   next: Place | undefined;
 }
@@ -22,13 +23,22 @@ export class Queue {
   /** In the order of their next turn. */
   readonly #tenants = new Map<string, Map<string, Lane>>();
   #tickets = 0;
+  size = 0;
 
   get isEmpty(): boolean {
     return this.#tenants.size === 0;
   }
 
+  /** When the Run that has waited longest was added. */
+  get oldestMs(): number {
+    let oldest = Infinity;
+    for (const lanes of this.#tenants.values())
+      for (const { first } of lanes.values()) oldest = Math.min(oldest, first?.sinceMs ?? Infinity);
+    return oldest;
+  }
+
   /** Runs with the same `kind` must be alike to every executor. */
-  add(row: Row, kind: string): void {
+  add(row: Row, kind: string, sinceMs: number): void {
     // At one priority, finishing what has begun comes before beginning more.
     const rank = 2 * row.priority + Number(row.standing.attempt > 0);
     const key = `${rank}${kind}`;
@@ -36,16 +46,18 @@ export class Queue {
     this.#tenants.set(row.tenant, lanes);
     const lane = lanes.get(key) ?? { key, rank, first: undefined, last: undefined };
     lanes.set(key, lane);
-    const place: Place = { row, lane, ticket: this.#tickets++, previous: lane.last, next: undefined };
+    const place: Place = { row, lane, ticket: this.#tickets++, sinceMs, previous: lane.last, next: undefined };
     if (lane.last) lane.last.next = place;
     else lane.first = place;
     lane.last = row.place = place;
+    this.size++;
   }
 
   remove(row: Row): void {
     if (!row.place) return;
     const { lane, previous, next } = row.place;
     row.place = undefined;
+    this.size--;
     if (previous) previous.next = next;
     else lane.first = next;
     if (next) next.previous = previous;

@@ -158,6 +158,17 @@ export class Scheduler implements SchedulerService {
     return Promise.resolve({});
   }
 
+  async backlog({ atLeast }: proto.BacklogRequest): Promise<proto.BacklogResponse> {
+    await this.#follower.reach(await this.#options.storage.heads());
+    const counts = [...this.#table.census.queuedByTenant].filter(([, queued]) => queued >= atLeast);
+    return { tenants: counts.map(([tenant, queued]) => ({ tenant, queued })) };
+  }
+
+  get load() {
+    const { queue, census, aside } = this.#table;
+    return { queue, census, aside: aside.size, executors: this.#attached().length };
+  }
+
   #attached(): Executor[] {
     return [...this.#executors.values()].filter(({ peer }) => peer);
   }

@@ -4,6 +4,7 @@ import type { Needs, Standing } from "../../gen/runnel/v1/record.js";
 import type { Logger } from "../../platform/logger.js";
 import { backoffMs } from "../../platform/retry.js";
 import { noteCost } from "./budgets.js";
+import { Census } from "./census.js";
 import type { Commands } from "./commands.js";
 import { isSuspect, type Executor } from "./executor.js";
 import { Queue } from "./queue.js";
@@ -28,6 +29,7 @@ export interface TableOptions {
 export class Table {
   readonly rows = new Map<string, Row>();
   readonly queue = new Queue();
+  readonly census = new Census();
   readonly aside = new Set<string>();
   /** Those of them that are left to a newer release. They may yet settle, so the Runs that continue them wait. */
   readonly newer = new Set<string>();
@@ -79,10 +81,12 @@ export class Table {
       wantedTool: "",
     };
     this.rows.set(runId, row);
+    this.census.move(tenant, undefined, standing.lifecycle);
     this.update(row, standing);
   }
 
   update(row: Row, standing: Standing): void {
+    this.census.move(row.tenant, row.standing.lifecycle, standing.lifecycle);
     row.standing = standing;
     noteCost(this.rows, row, standing.knownCost);
     if (standing.lifecycle === "settled") this.#remove(row);
@@ -161,7 +165,7 @@ export class Table {
   }
 
   #remove(row: Row): void {
-    this.rows.delete(row.runId);
+    if (this.rows.delete(row.runId)) this.census.move(row.tenant, row.standing.lifecycle, undefined);
     this.queue.remove(row);
     this.#unlease(row);
     clearTimeout(row.timer);
@@ -200,7 +204,7 @@ export class Table {
     const readyMs = Math.max(standing.retryTimeMs, row.pauseMs);
     if (!ready || readyMs > nowMs) this.queue.remove(row);
     else if (!row.place) {
-      this.queue.add(row, JSON.stringify([isSuspect(row), standing.nextModel, row.wantedTool, row.needs]));
+      this.queue.add(row, JSON.stringify([isSuspect(row), standing.nextModel, row.wantedTool, row.needs]), nowMs);
       this.#options.onRunnable();
     }
 

@@ -80,7 +80,7 @@ export async function startLocalPostgres() {
   };
 }
 
-function programsFolder(): string {
+export function programsFolder(): string {
   const versions = existsSync(DEBIAN_VERSIONS) ? readdirSync(DEBIAN_VERSIONS) : [];
   const debian = versions.sort((a, b) => Number(b) - Number(a)).map((name) => join(DEBIAN_VERSIONS, name, "bin"));
   const folder = [...(process.env.PATH ?? "").split(delimiter), ...debian].find((folder) =>

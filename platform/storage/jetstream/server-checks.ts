@@ -8,7 +8,7 @@ const PAYLOAD_BYTES_MIN = 1024 * 1024;
 const REPLICAS_MAX = 5;
 const RECHECK_MS = 60_000;
 
-const isAtLeast = (version: string, least: string): boolean =>
+export const isAtLeast = (version: string, least: string): boolean =>
   version.localeCompare(least, "en", { numeric: true }) >= 0;
 
 export function serverIsAtLeast({ server }: Connection, version: string): boolean {
