@@ -144,12 +144,15 @@ export class Planner {
     return this.#soon(ruled, (known) => (this.#admitted = known));
   }
 
-  #planCall(draft: Draft, { call: number, parent }: OpenCall): boolean {
+  #planCall(draft: Draft, { call: number, name, parent }: OpenCall): boolean {
     if (endingOf(draft.state)) return true;
     // Since `owed` listed it, its program may have been refused, which ends the program's calls too.
     if (parent !== 0 && !draft.state.calls.some(({ call }) => call === number)) return true;
     if (this.#options.programs.get(parent)?.hasFailed) return false;
     if (!this.#hasTools(draft, draft.state.turns)) return false;
+    // A second program, waiting for a slot, would keep the Run from parking and so the first from giving up its own.
+    const isProgram = this.#loop && parent === 0 && isProgramTool(this.#toolbox.tools.get(name));
+    if (isProgram && draft.state.calls.some((open) => open.name === name && open.call < number)) return true;
     const { transcript } = this.#options.run;
     const call = transcript.openCall(number) ?? draft.records.flatMap(callsIn).find((asked) => asked.call === number);
     assert(call, `call ${number} was never asked for`);

@@ -1,4 +1,8 @@
+import { once } from "node:events";
 import { describe, expect, test } from "vitest";
+import { ToolRegistry } from "../../sdk/index.js";
+import { sandboxSchema } from "../../services/executor/sandbox/options.js";
+import { runCodeTool } from "../../services/executor/tools/run-code.js";
 import { approve, outcomesOf, parked } from "../control/observe.js";
 import { gate, until } from "../harness/index.js";
 import { programsOf, stage } from "./stage.js";
@@ -76,30 +80,40 @@ describe.runIf(process.platform === "linux")("a program's calls", () => {
     expect(ran.slice(5)).toEqual(["destructive1"]);
   });
 
-  test.each([
-    [
-      "asks for something else",
-      "await tools.write({ n: 1, at: process.hrtime() })",
-      /its call 1 was write\(.* in place of write\(/,
-    ],
-    [
-      "asks for less",
-      "if ((await tools.write({ n: 1 }), process.hrtime.bigint() > LATER)) return",
-      /did not ask for destructive/,
-    ],
-  ])("are listed, and none is repeated, when a replay %s", async (_, first, cause) => {
+  test("are listed, and none is repeated, when a replay asks for something else", async () => {
     const { client, start, ran } = await stage({ write: ok, destructive: ok });
-    const later = process.hrtime.bigint() + 1_500_000_000n;
     const run = await start(
-      `${first.replace("LATER", `${later}n`)};\nawait tools.destructive(); await tools.write({ n: 2 })`,
+      "await tools.write({ n: 1, at: process.hrtime() }); await tools.destructive(); await tools.write({ n: 2 })",
     );
-    await parked(run);
-    if (first.includes("LATER")) await until(() => process.hrtime.bigint() > later);
     await approve(client, run);
     const [{ outcome, result }] = (await run.settled()).toolCalls;
-    expect([outcome, result]).toEqual(["error", expect.stringMatching(cause)]);
+    expect([outcome, result]).toEqual(["error", expect.stringMatching(/its call 1 was write\(.* in place of write\(/)]);
     expect(result).toMatch(/Its tool calls:\n1\. write\(.*\): ok\n2\. destructive\(\{\}\): ok$/);
     expect(ran).toEqual(["write1", "destructive"]);
+  });
+
+  test("are listed when a replay returns without asking for them", async () => {
+    let runs = 0;
+    const fickle = async ({ exchange }, signal) => {
+      if (runs++ === 0)
+        await Promise.race([exchange([{ name: "destructive", argumentsJson: "{}" }]), once(signal, "abort")]);
+      return { result: "Nothing was done.", output: "" };
+    };
+    const registry = new ToolRegistry().register(runCodeTool({ run: fickle }, sandboxSchema.parse(true)!));
+    const { client, start } = await stage({ destructive: ok }, { registry, sandbox: false });
+    const run = await start("fickle");
+    await approve(client, run);
+    expect((await run.settled()).toolCalls[0].result).toMatch(
+      /did not ask for destructive[^]*1\. destructive\(\{\}\): ok$/,
+    );
+  });
+
+  test("hold no slot that their Turn's next program, or their child's, would wait for", async () => {
+    const helper = { name: "helper", description: "Helps.", model: "fake", tools: ["run_code"] };
+    const { model, start } = await stage({}, { sandbox: { concurrency: 1 } }, { subagents: [helper] });
+    const call = { name: "run_code", arguments: { code: `return tools.helper({ task: "return 1" })` } };
+    model.turn({ toolCalls: [call, call] });
+    expect(outcomesOf(await (await start("Twice.")).settled())).toEqual(["ok", "ok", "ok", "ok"]);
   });
 
   test("are left to finish, or never begin, when it fails", async () => {

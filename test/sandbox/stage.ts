@@ -3,7 +3,7 @@ import { onTestFinished } from "vitest";
 import { z } from "zod";
 import { session, tool, type SessionOptions } from "../../sdk/index.js";
 import { FakeModel } from "../../sdk/testing.js";
-import { Run } from "../harness/index.js";
+import { Run, until } from "../harness/index.js";
 
 type Body = (input: any, call: any) => unknown;
 
@@ -24,7 +24,10 @@ export async function stage(bodies: Record<string, Body> = {}, options: SessionO
     return role === "user" ? { toolCalls: [{ name: "run_code", arguments: { code: content } }] } : { text: "Done." };
   });
   const client = await session(model, { sandbox: true, tools, ...options });
-  onTestFinished(() => client.close());
+  onTestFinished(async () => {
+    await client.close();
+    await until(() => programsOf().length === 0);
+  });
   const agent = { name: "coder", model: "fake", tools: ["run_code", ...Object.keys(bodies)], ...spec };
   const start = async (code: string, tenant = "local") => {
     const scope = { tenant };

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { closeSync, openSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { MIB } from "../../../core/limits.js";
@@ -41,6 +41,7 @@ export class Jail {
   readonly filter = seccompFilter(process.arch);
   readonly #env = { PATH: process.env.PATH };
   readonly #isRoot = process.getuid?.() === 0 || process.geteuid?.() === 0;
+  readonly #user = this.#isRoot ? { uid: NOBODY, gid: NOBODY } : {};
   /** Files that `NOBODY` could not reach, such as a Node in root's home, are copied in from open descriptors. */
   readonly #copied: string[] = [];
   readonly #args: string[];
@@ -81,11 +82,17 @@ export class Jail {
         env: this.#env,
         cwd: "/",
         stdio: ["pipe", "pipe", "pipe", "pipe", ...copies],
-        ...(this.#isRoot && { uid: NOBODY, gid: NOBODY }),
+        ...this.#user,
       });
     } finally {
       copies.forEach((descriptor) => closeSync(descriptor));
     }
+  }
+
+  /** It does not for a user who is root under another number, and not every kernel does. */
+  kernelCapsThreads(): boolean {
+    const args = ["--user", "prlimit", "--nproc=1", "sh", "-c", "echo before; (:) && echo after"];
+    return spawnSync("unshare", args, { env: this.#env, cwd: "/", ...this.#user }).stdout?.toString() === "before\n";
   }
 
   /** Node and the libraries that it is linked with, one file at a time, are all that a program sees of the host. */

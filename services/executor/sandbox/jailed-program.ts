@@ -32,10 +32,12 @@ export class JailedProgram {
   readonly ended: Promise<Ending>;
   readonly #child: ChildProcess;
   readonly #causes: Causes;
-  readonly #output: Buffer[] = [];
+  /** Room that is not written costs nothing, while a list of chunks would cost far more than their bytes. */
+  readonly #output: Buffer;
+  readonly #line = Buffer.allocUnsafeSlow(ARGUMENTS_MIB_MAX * MIB);
+  #outputBytes = 0;
   #outputLeft: number;
   #stderr = "";
-  #line: Buffer[] = [];
   #lineBytes = 0;
   #greeted = false;
   #waiting = false;
@@ -52,6 +54,7 @@ export class JailedProgram {
   ) {
     this.#causes = causesUnder(caps);
     this.#outputLeft = caps.outputKib * 1024;
+    this.#output = Buffer.allocUnsafeSlow(this.#outputLeft);
     this.#timeLeftMs = caps.timeoutSeconds * 1000;
     const child = jail.launch(GUEST, (file, args, options) => spawn(file, args, { ...options, detached: true }));
     this.#child = child;
@@ -64,7 +67,7 @@ export class JailedProgram {
         this.#verdict ??= { failure: this.#causes.exited(status, this.#stderr) };
         // Its last word can overtake what it printed.
         const verdict = this.#outputLeft < 0 ? { failure: this.#causes.output } : this.#verdict;
-        resolve({ output: Buffer.concat(this.#output).toString(), ...verdict });
+        resolve({ output: this.#output.toString("utf8", 0, this.#outputBytes), ...verdict });
       });
     });
     if (child.pid === undefined) return;
@@ -87,8 +90,13 @@ export class JailedProgram {
     if (this.#verdict) return;
     this.#verdict = verdict;
     const { pid, exitCode, signalCode } = this.#child;
-    // The whole group, as early on bubblewrap's child is not yet tied to its parent.
-    if (pid !== undefined && exitCode === null && signalCode === null) process.kill(-pid, "SIGKILL");
+    if (pid === undefined || exitCode !== null || signalCode !== null) return;
+    try {
+      // The whole group, as early on bubblewrap's child is not yet tied to its parent.
+      process.kill(-pid, "SIGKILL");
+    } catch {
+      // It has just ended by itself.
+    }
   }
 
   #spend(bytes: number): void {
@@ -97,7 +105,7 @@ export class JailedProgram {
   }
 
   #print(chunk: Buffer): void {
-    if (this.#outputLeft > 0) this.#output.push(chunk.subarray(0, this.#outputLeft));
+    this.#outputBytes += chunk.copy(this.#output, this.#outputBytes);
     this.#spend(chunk.length);
   }
 
@@ -113,12 +121,10 @@ export class JailedProgram {
       const end = rest.indexOf("\n") + 1;
       const piece = rest.subarray(0, end || rest.length);
       rest = rest.subarray(piece.length);
-      this.#line.push(piece);
-      this.#lineBytes += piece.length;
-      if (this.#lineBytes > ARGUMENTS_MIB_MAX * MIB) return this.#stop(this.#causes.message);
+      if (this.#lineBytes + piece.length > this.#line.length) return this.#stop(this.#causes.message);
+      this.#lineBytes += piece.copy(this.#line, this.#lineBytes);
       if (end === 0) return;
-      const line = Buffer.concat(this.#line).toString();
-      this.#line = [];
+      const line = this.#line.toString("utf8", 0, this.#lineBytes);
       this.#lineBytes = 0;
       try {
         if (this.#greeted) this.#take(messageSchema.parse(JSON.parse(line)));

@@ -40,4 +40,5 @@ export function probe(jail: Jail, caps: Caps): void {
   }
   if (failed !== "[]") throw new Error(`these are not confined: ${clip(failed, 500)}`);
   if (status !== FORKED) throw new Error("a program was able to start a process");
+  if (!jail.kernelCapsThreads()) throw new Error("the kernel does not cap this user's threads");
 }

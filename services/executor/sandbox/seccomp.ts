@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { ALLOWED, CLONE, FORK, SOCKET, VFORK, type Numbers } from "./system-calls.js";
+import { ALLOWED, CLONE, FORK, MMAP, SOCKET, VFORK, type Numbers } from "./system-calls.js";
 
 type Instruction = [code: number, ifTrue: number, ifFalse: number, operand: number];
 
@@ -12,7 +12,9 @@ const ARCHITECTURES: Partial<Record<string, { audit: number; column: 0 | 1 }>> =
 const NUMBER = 0;
 const ARCHITECTURE = 4;
 const FIRST_ARGUMENT = 16;
+const FOURTH_ARGUMENT = 40;
 
+const MAP_SHARED = 0x1;
 const CLONE_THREAD = 0x10000;
 const ALLOW = 0x7fff0000;
 const KILL = 0x80000000;
@@ -40,6 +42,8 @@ export function seccompFilter(arch: string): Buffer {
     give(KILL),
     load(NUMBER),
     ...Object.values(ALLOWED).flatMap((numbers) => on(numbers, give(ALLOW))),
+    // One page of a shared mapping keeps all of it alive, which the cap on address space would not see.
+    ...on(MMAP, load(FOURTH_ARGUMENT), ...ifSet(MAP_SHARED, give(failWith(constants.errno.EPERM))), give(ALLOW)),
     ...on(CLONE, load(FIRST_ARGUMENT), ...ifSet(CLONE_THREAD, give(ALLOW)), give(KILL)),
     ...on(FORK, give(KILL)),
     ...on(VFORK, give(KILL)),

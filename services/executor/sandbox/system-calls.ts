@@ -1,11 +1,10 @@
 /** A system call's number on x64, and on arm64 if it exists there. */
 export type Numbers = readonly [x64: number, arm64?: number];
 
-/** All that a program may ask of the kernel. Nothing here holds memory that its other caps do not count or bound. */
+/** All that a program may ask of the kernel. It leaves out whatever holds memory past the cap, such as `memfd_create`. */
 export const ALLOWED: Record<string, Numbers> = {
   // Memory.
   brk: [12, 214],
-  mmap: [9, 222],
   munmap: [11, 215],
   mremap: [25, 216],
   mprotect: [10, 226],
@@ -104,6 +103,7 @@ export const ALLOWED: Record<string, Numbers> = {
   exit_group: [231, 94],
 };
 
+export const MMAP: Numbers = [9, 222];
 export const CLONE: Numbers = [56, 220];
 export const FORK: Numbers = [57];
 export const VFORK: Numbers = [58];
