@@ -29,7 +29,7 @@ export function stateAfter(refused: Refused[], origin: string, providerState = "
 /** Leaves out what has been refused in this call, and all that earlier calls had to leave out. */
 export function withoutRefused(messages: readonly ModelMessage[], now: Refused[], origin: string): ModelMessage[] {
   const refused = new Set(now);
-  const mark = writeState(origin, { refused: [] }).slice(0, -2);
+  const mark = `{"origin":"${origin}","refused":`;
   const kept = messages.toReversed().map((message) => {
     if (message.role !== "assistant") return refused.has("media") ? withoutMedia(message) : message;
     const { providerState } = message;

@@ -4,7 +4,7 @@ import { ModelError, type ModelCall, type ModelReply, type TokenUsage } from "..
 import type { Endpoint } from "./endpoint.js";
 import { failureOf, tooLarge } from "./failure.js";
 import { post, type BodyReader, type ResponseHeaders } from "./http.js";
-import { jsonIn } from "./wire.js";
+import { eventIn, jsonIn } from "./wire.js";
 
 /** What a protocol supplies to turn one response's JSON into a reply. */
 export interface ReplyDecoder {
@@ -78,7 +78,7 @@ function eventStream(endpoint: Endpoint, decoder: ReplyDecoder): BodyReader {
     maxBufferSize: JSON_BYTES_MAX,
     onEvent({ event, data }) {
       if (over) return;
-      const json = data.startsWith("[DONE]") ? undefined : jsonIn(data);
+      const json = data.startsWith("[DONE]") ? undefined : eventIn(data);
       if (json !== undefined) over = decoder.event(json);
       if (event === "error") throw failureOf(endpoint, json ?? data);
       if (json !== undefined) return;

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { stringifyJson } from "../../../core/json.js";
 import { jsonIn } from "./wire.js";
 
@@ -6,8 +6,7 @@ import { jsonIn } from "./wire.js";
 
 /** Names one model at one server, and whatever else it binds its reasoning to. What one needs back, another refuses. */
 export function originOf(url: URL, model: string, boundTo = ""): string {
-  const hash = createHash("sha256").update(`${url.origin}${url.pathname} ${model}`).update(boundTo);
-  return hash.digest("hex").slice(0, 16);
+  return hash("sha256", `${url.origin}${url.pathname} ${model}${boundTo}`).slice(0, 16);
 }
 
 export function writeState(origin: string, state: object): string {

@@ -15,10 +15,15 @@ export const countIn = (value: unknown): number | undefined =>
   typeof value === "number" && Number.isSafeInteger(value) && value >= 0 ? value : undefined;
 
 /** `undefined` if the text is not JSON. */
-export function jsonIn(text: string): unknown {
+export function jsonIn(text: string, parse: (text: string) => unknown = parseJson): unknown {
   try {
-    return parseJson(text);
+    return parse(text);
   } catch {
     return undefined;
   }
 }
+
+/** Only a call's arguments can hold a number that must not be rounded, and nearly always they come as a string. */
+const ARGUMENTS_AS_OBJECT = /(?:arguments|input)"\s*:\s*\{/;
+
+export const eventIn = (data: string): unknown => jsonIn(data, ARGUMENTS_AS_OBJECT.test(data) ? parseJson : JSON.parse);
