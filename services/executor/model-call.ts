@@ -97,8 +97,10 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
       clearTimeout(idle);
       if (setback) setback.compactable = options.planner.isCompactable;
       const provider = clip(String(client?.provider ?? ""), 64);
-      const cost = costOfCall(runtime, request.model, { provider, usage: result.usage, cost: result.cost });
-      delete (result.usage as TokenUsage | undefined)?.cacheWrite1h;
+      const usage: TokenUsage | undefined = result.usage;
+      const cost = costOfCall(runtime, request.model, { provider, usage, cost: result.cost });
+      // Records have no such count, and this process's copy of one must be what any other reads.
+      delete usage?.cacheWrite1h;
       resolve({
         kind: "finishModelCall",
         result: { ...result, provider, cost, firstTokenMs, durationMs: flight.elapsedMs },

@@ -43,6 +43,13 @@ test("with two keys and no config file, each model and each key reach their own 
   expect(await keysSentTo("tuned")).toEqual(["/v1/responses", ["for-openai"]]);
 });
 
+test("an executor of its own needs only a key, and says so when it has none", async () => {
+  await expect(runnel.addExecutor({ OPENAI_API_KEY: undefined, ANTHROPIC_API_KEY: undefined })).rejects.toThrow(
+    "or else OPENAI_API_KEY",
+  );
+  await (await runnel.addExecutor({ OPENAI_API_KEY: undefined })).kill("SIGTERM");
+});
+
 test("on each protocol, the request after a killed executor is the same bytes, signed reasoning included", async () => {
   const folder = await scratchFolder();
   const RUNNEL_CONFIG = join(folder.path, "config.json");
