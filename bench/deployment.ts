@@ -18,6 +18,8 @@ export interface DeploymentOptions {
   profileDir?: string | undefined;
   /** An OpenAI-protocol server, for the model "provider". */
   providerUrl?: string;
+  /** More of the executor's config file. */
+  config?: object;
 }
 
 export interface Deployment {
@@ -26,7 +28,14 @@ export interface Deployment {
   /** Over gRPC, with a tenant key. */
   client: Client;
   processes: NodeProcess[];
-  /** Starts Runnel afresh on the same servers, with a new `client` and `processes`. */
+  /** The gateway's, and a service key for it. */
+  address: string;
+  key: string;
+  /** What JetStream holds of Records. */
+  storedBytes(): Promise<number>;
+  /** These leave the servers running. A start gives a new `client`, `address` and `processes`. */
+  stop(): Promise<void>;
+  start(): Promise<void>;
   restart(): Promise<void>;
 }
 
@@ -38,9 +47,15 @@ async function tenantClientAt(address: string, key: string): Promise<Client> {
   return connect(address, { key: secret, retrySeconds: RETRY_SECONDS });
 }
 
+async function recordBytesAt(monitorUrl: string): Promise<number> {
+  const { account_details: accounts } = await (await fetch(`${monitorUrl}/jsz?accounts=true&streams=true`)).json();
+  const streams = accounts.flatMap((account) => account.stream_detail ?? []);
+  return streams.reduce((sum, { name, state }) => sum + (name.startsWith("RUNNEL_RECORDS") ? state.bytes : 0), 0);
+}
+
 /** Runs `use` against Runnel as it ships, on a JetStream that syncs every write and a PostgreSQL of its own. */
 export async function withDeployment(
-  { five, profileDir, providerUrl }: DeploymentOptions,
+  { five, profileDir, providerUrl, config }: DeploymentOptions,
   use: (deployment: Deployment) => Promise<void>,
 ): Promise<void> {
   const stops: (() => Promise<void>)[] = [];
@@ -60,11 +75,13 @@ export async function withDeployment(
       RUNNEL_PORT: "0",
     };
     const providers = providerUrl ? [{ type: "openaiCompatible", baseUrl: providerUrl, models: ["provider"] }] : [];
-    await writeFile(env.RUNNEL_CONFIG!, JSON.stringify({ module: MODULE, providers }));
+    await writeFile(env.RUNNEL_CONFIG!, JSON.stringify({ module: MODULE, providers, ...config }));
 
     const servers = stops.length;
-    const start = async () => {
+    const stop = async () => {
       while (stops.length > servers) await stops.shift()!();
+    };
+    const start = async () => {
       const processes: NodeProcess[] = [];
       for (const name of five ? ["log", "scheduler", "projections", "executor", "gateway"] : ["dev"]) {
         const args = five ? ["serve", name] : ["dev", "--data", join(folder.path, "data")];
@@ -72,12 +89,20 @@ export async function withDeployment(
         env[`RUNNEL_${name.toUpperCase()}_ADDRESS`] = started.address;
         processes.push(started);
       }
-      const client = await tenantClientAt(processes.at(-1)!.address, env.RUNNEL_KEY!);
+      const { address } = processes.at(-1)!;
+      const client = await tenantClientAt(address, env.RUNNEL_KEY!);
       stops.unshift(() => client.close());
-      return { client, processes };
+      return { client, address, processes };
     };
-    const restart = async () => void Object.assign(deployment, await start());
-    const deployment: Deployment = { system: five ? "runnel-five" : "runnel", restart, ...(await start()) };
+    const deployment: Deployment = {
+      system: five ? "runnel-five" : "runnel",
+      key: env.RUNNEL_KEY!,
+      storedBytes: () => recordBytesAt(nats.monitorUrl),
+      stop,
+      start: async () => void Object.assign(deployment, await start()),
+      restart: () => stop().then(deployment.start),
+      ...(await start()),
+    };
     await use(deployment);
   } finally {
     for (const stop of stops) await stop();

@@ -28,11 +28,27 @@ const refunder = {
   },
 };
 
-export const models = [reference, refunder];
+/** Given `{ turns }`, it reads the clock in every Turn but the last. */
+const clocked = {
+  models: ["clocked"],
+  async call({ messages }) {
+    const turn = (messages.length + 1) / 2;
+    const toolCalls = turn === JSON.parse(messages[0].content).turns ? [] : [callOf(turn, "clock", {})];
+    return { text: replyText("clocked", turn), toolCalls, usage: USAGE };
+  },
+};
+
+export const models = [reference, refunder, clocked];
 
 const input = z.object({ orderId: z.string() });
 
 export const tools = [
+  tool({
+    name: "clock",
+    description: "Read the clock.",
+    effect: "write",
+    run: (_, { id }) => `${process.hrtime.bigint()} ${orderOf(id).detail}`,
+  }),
   tool({
     name: "lookup_order",
     description: "Find an order by its id.",

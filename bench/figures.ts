@@ -13,3 +13,10 @@ export function spreadOf(samplesMs: readonly number[], digits = 1): { p50Ms: num
 export function print(system: string, name: string, figures: object): void {
   console.log(JSON.stringify({ system, case: name, ...figures }));
 }
+
+/** In milliseconds. */
+export async function timed(work: () => Promise<unknown>): Promise<number> {
+  const startMs = performance.now();
+  await work();
+  return performance.now() - startMs;
+}

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { agent, type Client, type Version } from "runnel-runtime";
+import { drive } from "./drive.mjs";
 import { replyText, USAGE } from "./script.mjs";
 
 export interface Shape {
@@ -11,6 +12,7 @@ export interface Shape {
 export interface Timing {
   runsPerS: number;
   latenciesMs: number[];
+  questions: string[];
 }
 
 const SPEC = agent("reference").model("reference").tools("lookup_order").limits({ maxTurns: 200 }).build();
@@ -19,7 +21,6 @@ const SPEC = agent("reference").model("reference").tools("lookup_order").limits(
 export class Load {
   /** The Turns of every Run that has been answered, by its id. */
   readonly #answered = new Map<string, number>();
-  #asked = 0;
 
   private constructor(
     private readonly client: Client,
@@ -30,21 +31,15 @@ export class Load {
     return new Load(client, await client.publish(SPEC));
   }
 
-  /** Each client asks again as soon as it has its answer, until the time is up. Runs in flight then still count. */
-  async drive({ clients, turns, seconds }: Shape): Promise<Timing> {
-    const latenciesMs: number[] = [];
-    const batch = `q${process.pid}x${Date.now()}`;
-    const startMs = performance.now();
-    const endMs = startMs + seconds * 1000;
-    const keepAsking = async (): Promise<void> => {
-      for (let more = true; more; more = performance.now() < endMs) {
-        const askedMs = performance.now();
-        await this.#ask(`${batch}x${this.#asked++}`, turns);
-        latenciesMs.push(performance.now() - askedMs);
-      }
-    };
-    await Promise.all(Array.from({ length: clients }, keepAsking));
-    return { runsPerS: (latenciesMs.length * 1000) / (performance.now() - startMs), latenciesMs };
+  drive(shape: Shape): Promise<Timing> {
+    return drive(async (question, turns) => (await this.#ask(question, turns)).text, shape);
+  }
+
+  /** Gives the Run's id. */
+  async ask(question: string, turns: number): Promise<string> {
+    const { runId, text } = await this.#ask(question, turns);
+    assert.equal(text, replyText(question, turns));
+    return runId;
   }
 
   /** Resolves once the read models hold all that has been stored, since `list` waits for that. */
@@ -71,9 +66,9 @@ export class Load {
     assert.equal(unseen.size, 0, `${unseen.size} Runs are missing from the read models`);
   }
 
-  async #ask(question: string, turns: number): Promise<void> {
-    const { runId, text } = await this.client.ask(this.version, { question, turns }, { idempotencyKey: question });
-    if (text !== replyText(question, turns)) throw new Error(`Run ${runId} gave the wrong answer to ${question}.`);
-    this.#answered.set(runId, turns);
+  async #ask(question: string, turns: number) {
+    const answer = await this.client.ask(this.version, { question, turns }, { idempotencyKey: question });
+    this.#answered.set(answer.runId, turns);
+    return answer;
   }
 }

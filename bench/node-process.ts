@@ -8,8 +8,8 @@ export interface NodeProcess {
   pid: number;
   /** "host:port" */
   address: string;
-  /** Heap and buffers, after a forced collection. */
-  liveBytes(): Promise<number>;
+  /** After a forced collection. What is live is the heap and buffers. */
+  memory(): Promise<{ liveBytes: number; residentBytes: number }>;
   stop(): Promise<void>;
 }
 
@@ -27,7 +27,9 @@ export async function startProcess(name: string, script: URL, options: ProcessOp
   if (profileDir)
     execArgv.push("--cpu-prof", `--cpu-prof-dir=${resolve(profileDir)}`, `--cpu-prof-name=${name}.cpuprofile`);
   // A developer's own settings must not point a benchmark at their data.
-  const inherited = Object.entries(process.env).filter(([key]) => !/^(RUNNEL_|OPENAI_|ANTHROPIC_|NATS_|DATABASE_URL$)/.test(key));
+  const inherited = Object.entries(process.env).filter(
+    ([key]) => !/^(RUNNEL_|OPENAI_|ANTHROPIC_|NATS_|DATABASE_URL$)/.test(key),
+  );
   const child = fork(script, args, {
     execArgv,
     env: { ...Object.fromEntries(inherited), ...env },
@@ -49,10 +51,10 @@ export async function startProcess(name: string, script: URL, options: ProcessOp
     name,
     pid: child.pid!,
     address: await Promise.race([serving, ended()]),
-    async liveBytes() {
+    async memory() {
       child.send("memory");
       const [bytes] = await Promise.race([once(child, "message"), ended()]);
-      return bytes as number;
+      return bytes;
     },
     async stop() {
       child.kill("SIGTERM");

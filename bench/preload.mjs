@@ -6,7 +6,7 @@ const COLLECTIONS = 3;
 process.on("message", async () => {
   // Finalizers run between collections, and free more.
   for (let done = 0; done < COLLECTIONS; done++) await setImmediate(globalThis.gc());
-  const { heapUsed, external } = process.memoryUsage();
-  process.send(heapUsed + external);
+  const { heapUsed, external, rss } = process.memoryUsage();
+  process.send({ liveBytes: heapUsed + external, residentBytes: rss });
 });
 process.on("disconnect", () => process.exit(1));

@@ -1,15 +1,9 @@
 import { cpuMsOf } from "./cpu.js";
 import { withDeployment } from "./deployment.js";
+import { CASES, WARM_UP } from "./drive.mjs";
 import { print, rounded, spreadOf } from "./figures.js";
 import { Load } from "./load.js";
 import type { Suite } from "./suite.js";
-
-/** `share` is of the suite's seconds. */
-const CASES = {
-  throughput: { clients: 256, turns: 5, share: 1 },
-  latency: { clients: 1, turns: 5, share: 1 / 2 },
-  long: { clients: 1, turns: 200, share: 1 / 4 },
-};
 
 /** The workload by which Runnel is compared with other durable runtimes. */
 export const reference: Suite = {
@@ -17,7 +11,7 @@ export const reference: Suite = {
   run: ({ seconds, wants, ...options }) =>
     withDeployment(options, async ({ system, client, processes }) => {
       const load = await Load.on(client);
-      await load.drive({ clients: 32, turns: 5, seconds: seconds / 2 });
+      await load.drive({ ...WARM_UP, seconds: seconds * WARM_UP.share });
       await load.caughtUp();
 
       for (const [name, { clients, turns, share }] of Object.entries(CASES)) {

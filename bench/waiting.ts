@@ -63,7 +63,7 @@ async function compare(system: string, waiting: number, loads: [Load, Load], { s
 }
 
 async function measure({ system, client, processes }: Deployment, twin: Deployment, options: SuiteOptions) {
-  const { seconds, waiting, wants } = options;
+  const { seconds, count: waiting = 100_000, wants } = options;
   const loads = await Promise.all([Load.on(client), Load.on(twin.client)]);
   const warmUp = async (): Promise<void> => {
     for (const load of loads) {
@@ -71,7 +71,7 @@ async function measure({ system, client, processes }: Deployment, twin: Deployme
       await load.caughtUp();
     }
   };
-  const liveBytes = () => Promise.all(processes.map((process) => process.liveBytes()));
+  const liveBytes = () => Promise.all(processes.map(async (process) => (await process.memory()).liveBytes));
 
   await warmUp();
   await compare(system, 0, loads, options);

@@ -31,7 +31,7 @@ export async function natsBinary(download: Download = downloadForThisMachine): P
   }
 }
 
-function cacheDir(): string {
+export function cacheDir(): string {
   const { RUNNEL_CACHE_DIR, XDG_CACHE_HOME } = process.env;
   return resolve(RUNNEL_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "runnel"));
 }
