@@ -26,7 +26,7 @@ export interface RuntimeOptions {
   registry?: ToolRegistry;
   /** How many Runs are held at once: 256 unless set, as they mostly wait on I/O. */
   concurrency?: number;
-  /** US dollars per million tokens, by model name. A model without a price has a `null` cost. */
+  /** US dollars per million tokens, by model name. They come before the providers' list prices. */
   prices?: Prices;
   /** By model name, over the whole deployment. Give every executor the same. */
   modelLimits?: Record<string, { concurrency?: number; requestsPerMinute?: number }>;
