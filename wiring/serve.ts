@@ -13,6 +13,7 @@ import { startGateway } from "../services/gateway/service.js";
 import { Log } from "../services/log/service.js";
 import { Projections } from "../services/projections/service.js";
 import { ElectedScheduler } from "../services/scheduler/elected.js";
+import { a2aOptionsIn, prepareA2a } from "./a2a.js";
 import { loadConfig } from "./config-file.js";
 import { prepareExecutor } from "./executor.js";
 import { exportOptionsIn, prepareElectedExports } from "./exports.js";
@@ -82,6 +83,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
     const streamsMs = drainMs + DEFAULT_LIMITS.finishGraceSeconds * 1000;
     const drain = () => Promise.all([server.drain(drainMs, streamsMs), gateway.drain(drainMs)]);
     lifetime.add({ close: () => drain().finally(() => server.close()) });
+    lifetime.add(await prepareA2a(a2aOptionsIn(settings))(gateway.service, links));
   },
 
   async log(parts) {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
 import { addressesSchema } from "../platform/rpc/addresses.js";
+import { A2A_SETTINGS } from "./a2a.js";
 import { LEASE_SECONDS } from "./backend.js";
 import { EXPORT_SETTINGS } from "./exports.js";
 import { TLS_SETTINGS } from "./tls.js";
@@ -36,6 +37,7 @@ const settingsSchema = z.object({
   RUNNEL_DRAIN_SECONDS: z.coerce.number().min(0).max(3600).default(5),
   RUNNEL_LOG_LEVEL: z.enum(["silent", "fatal", "error", "warn", "info", "debug", "trace"]).default("info"),
   ...TLS_SETTINGS,
+  ...A2A_SETTINGS,
   ...EXPORT_SETTINGS,
 });
 
