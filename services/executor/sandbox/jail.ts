@@ -1,6 +1,6 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { closeSync, openSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, resolve } from "node:path";
 import { MIB } from "../../../core/limits.js";
 import { DESCRIPTORS_MAX, FILES_MAX, THREADS_MAX, type Caps } from "./options.js";
 import { seccompFilter } from "./seccomp.js";
@@ -13,6 +13,8 @@ const CAP_KILL = 1n << 5n;
 const NODE_ENV = { MALLOC_ARENA_MAX: "1", UV_THREADPOOL_SIZE: "1" };
 /** The compilers set aside hundreds of megabytes, which the cap on address space would then have to allow. */
 const NODE_FLAGS = ["--jitless", "--v8-pool-size=1", "--no-warnings"];
+
+const LIBRARIES = "/libraries";
 
 /** bubblewrap cannot cap the number of files in a tmpfs, so it is given one that is mounted just for it. */
 const STAGE = "/dev/shm";
@@ -97,7 +99,7 @@ export class Jail {
 
   /** Node and the libraries that it is linked with, one file at a time, are all that a program sees of the host. */
   #node(): string[] {
-    const libraries = outputOf("ldd", [process.execPath], this.#env).match(/\/\S+(?= \(0x)/g) ?? [];
+    const linked = outputOf("ldd", [process.execPath], this.#env).matchAll(/^\s*(?:(\S+) => )?(\/.+) \(0x/gm);
     const show = (path: string, as: string): string[] => {
       const real = realpathSync(path);
       if (!this.#isRoot || isPublic(real)) return ["--ro-bind", real, as];
@@ -107,9 +109,10 @@ export class Jail {
     const isShared = (process.config.variables as { node_shared?: boolean }).node_shared;
     return [
       ...show(process.execPath, "/node"),
-      ...libraries.flatMap((path) => show(path, path)),
+      // Only the loader is named by its whole path, and must be there.
+      ...[...linked].flatMap(([, name, path = ""]) => show(path, resolve(LIBRARIES, name ?? path))),
       ...(isShared ? ["--ro-bind-try", "/usr/share/nodejs", "/usr/share/nodejs"] : []),
-      ...["--setenv", "LD_LIBRARY_PATH", [...new Set(libraries.map((path) => dirname(path)))].join(":")],
+      ...["--setenv", "LD_LIBRARY_PATH", LIBRARIES],
     ];
   }
 }
