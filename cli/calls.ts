@@ -30,7 +30,7 @@ export interface Call {
 }
 
 const TERMINAL_STATES = ["completed", "failed", "interrupted", "timed_out", "abandoned"];
-const WAIT_KINDS = ["approval", "question", "event", "time", "crash", "child"];
+const WAIT_KINDS = ["approval", "question", "event", "time", "crash", "child", "sign_in"];
 
 const tenant = textFlag("--tenant <name>", "the tenant to act for");
 const principal = textFlag("--principal <name>", "the principal to act as");
@@ -205,6 +205,20 @@ export const CALLS: Call[] = [
     textFlag("--reason <text>", "why, for the record"),
     by,
   ),
+  {
+    usage: "sign-in <url>",
+    about: "Complete a sign-in to an MCP server, with the URL that the browser was sent back to.",
+    flags: [tenant, principal],
+    scope: "required",
+    run: (client, [url], options) => client.signIn(url, options),
+  },
+  {
+    usage: "sign-out",
+    about: "Forget a principal's tokens for every MCP server.",
+    flags: [tenant, principal],
+    scope: "required",
+    run: (client, _, options) => client.signOut(options),
+  },
   onRun(
     "token <runId>",
     "Make a short-lived key that reaches one Thread.",

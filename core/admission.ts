@@ -5,7 +5,7 @@ import { digestOf } from "./ids.js";
 import { misfitOf } from "./json-schema.js";
 import { DEFAULT_LIMITS } from "./limits.js";
 import type { RunState } from "./run/state.js";
-import { modelsOf, servedToolsOf } from "./spec/tree.js";
+import { modelsOf, neededServersOf, servedToolsOf } from "./spec/tree.js";
 import type { Spec } from "./spec/types.js";
 
 /** A long Thread is read this many logs at a time, for 38 bytes each in every admission. */
@@ -37,7 +37,11 @@ function fromVersion({ hash, spec }: Version) {
     versionHash: hash,
     specName: spec.name,
     limits: { ...DEFAULT_LIMITS, ...spec.limits },
-    needs: { models: workflow ? [] : modelsOf(spec).map(({ name }) => name), tools: servedToolsOf(spec) },
+    needs: {
+      models: workflow ? [] : modelsOf(spec).map(({ name }) => name),
+      tools: servedToolsOf(spec),
+      mcpServers: neededServersOf(spec),
+    },
     workflow,
     structured: !workflow && spec.outputSchema !== undefined,
     budgeted: spec.limits?.maxCost !== undefined,

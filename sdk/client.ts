@@ -330,6 +330,20 @@ export class Client implements AsyncDisposable {
     await t.call(options, (call) => t.gateway.interrupt(request, call));
   }
 
+  /** Completes a sign-in to an MCP server. `url` is where the browser came back, and the Scope is who came back. */
+  async signIn(url: string | URL, options: sdk.CallOptions = {}): Promise<{ runIds: string[] }> {
+    const t = this.#transport;
+    const request = { ...OPTIONS.none(options), scope: t.scopeOf(options), url: String(url) };
+    return t.call(options, (call) => t.gateway.signIn(request, call));
+  }
+
+  /** Forgets the tokens that the Scope's principal has for MCP servers. */
+  async signOut(options: sdk.CallOptions = {}): Promise<void> {
+    const t = this.#transport;
+    const request = { ...OPTIONS.none(options), scope: t.scopeOf(options) };
+    await t.call(options, (call) => t.gateway.signOut(request, call));
+  }
+
   /** Makes a tenant key or a service key. It is not retried, as each try would make another. */
   async createKey(
     options: {

@@ -121,6 +121,7 @@ export function contextFrom(context: ValidationContext | undefined): api.Validat
         ),
       },
       models: context.models && { names: [...context.models] },
+      mcpServers: context.mcpServers && { names: [...context.mcpServers] },
       pricedModels: context.pricedModels && { names: [...context.pricedModels] },
       approvalSelectors: [...(context.approvalSelectors ?? [])],
     })

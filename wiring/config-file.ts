@@ -9,6 +9,7 @@ import type { ModelClient } from "../core/model.js";
 import { withPathsFrom } from "../platform/secrets/sources.js";
 import { authoritiesOf, clientTlsSchema } from "../platform/tls/client.js";
 import { grpcPolicy } from "../services/executor/grpc-policy.js";
+import type { McpServerOptions } from "../services/executor/mcp/options.js";
 import type { RuntimeOptions } from "./executor.js";
 import { providerOf, providersInEnvironment, providerType } from "./providers.js";
 
@@ -39,6 +40,7 @@ const fileSchema = z.strictObject({
   memory: z.literal(false, "must be false, or left out; a store of your own comes from the module").optional(),
   approvalSelectors: z.custom<string[]>().optional(),
   concurrency: z.custom<number>().optional(),
+  mcp: z.record(z.string(), z.looseObject({ cwd: z.string().optional() })).default({}),
   http: z.custom<RuntimeOptions["http"]>().optional(),
   sandbox: z.custom<RuntimeOptions["sandbox"]>().optional(),
   secrets: z.array(z.unknown()).default([]),
@@ -56,6 +58,15 @@ const moduleSchema = z
     (exported) => Object.values(exported).some((value) => value !== undefined),
     "it exports none of `tools`, `models`, `policy`, `secrets` and `memory`",
   );
+
+/** A program starts beside the config file, so that its paths mean what the file's others do. */
+function withFoldersFrom(folder: string, servers: Record<string, { cwd?: string }>): RuntimeOptions["mcp"] {
+  const placed = (server: { cwd?: string }) =>
+    "command" in server ? { ...server, cwd: resolve(folder, server.cwd ?? ".") } : server;
+  return Object.fromEntries(
+    Object.entries(servers).map(([name, server]) => [name, placed(server) as McpServerOptions]),
+  );
+}
 
 export interface Config {
   models: ModelClient[];
@@ -84,6 +95,7 @@ export async function loadConfig(path: string | undefined): Promise<Config> {
       models: models.length > 0 ? models : providersInEnvironment(),
       options: {
         ...options,
+        mcp: withFoldersFrom(dirname(path), options.mcp),
         tools: code.tools,
         memory: options.memory ?? code.memory,
         secrets: [secrets.map((source) => withPathsFrom(dirname(path), source)), code.secrets ?? []].flat(),

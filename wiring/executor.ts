@@ -12,6 +12,8 @@ import type { Logger } from "../platform/logger.js";
 import type { LogService, SchedulerService } from "../platform/rpc/services.js";
 import { secretsSchema, type SecretsOption } from "../platform/secrets/sources.js";
 import { logMemory, memoryToolsOf, type MemoryStore } from "../services/executor/memory.js";
+import { mcpSchema, type McpServerOptions } from "../services/executor/mcp/options.js";
+import { McpServers } from "../services/executor/mcp/servers.js";
 import type { Policy } from "../services/executor/policy.js";
 import { sandboxSchema, type SandboxOptions } from "../services/executor/sandbox/options.js";
 import { Executor } from "../services/executor/service.js";
@@ -37,6 +39,8 @@ export interface RuntimeOptions {
   /** The tools that each tenant may use, with "*" for the other tenants. A name may end in `*`. All for all unless set. */
   tenantTools?: Record<string, readonly string[]>;
   policy?: Policy;
+  /** The operator's MCP servers, by the names that Specs use. */
+  mcp?: Record<string, McpServerOptions>;
   /** Calls that need approval in every Spec, besides destructive ones: `@write`, `@all` or tool names. */
   approvalSelectors?: readonly string[];
   /** How requests leave the process, and which private addresses a Spec's URLs may reach. */
@@ -90,6 +94,7 @@ const runtimeSchema = z.strictObject({
   approvalSelectors: selectorsSchema,
   http: httpSchema,
   secrets: secretsSchema,
+  mcp: mcpSchema,
   sandbox: sandboxSchema,
 });
 
@@ -110,7 +115,7 @@ export interface Links {
 export function prepareExecutor(models: readonly ModelClient[], options: RuntimeOptions): (links: Links) => Executor {
   check(modelsSchema, models, "model", ConfigError);
   const checked = check(runtimeSchema, options, "options", ConfigError);
-  const { tools, registry = new ToolRegistry(), concurrency, approvalSelectors = [] } = checked;
+  const { tools, registry = new ToolRegistry(), concurrency, secrets, approvalSelectors = [] } = checked;
   registry.register(...tools);
   return ({ log, scheduler, logger }) => {
     const memory = checked.memory === false ? undefined : (checked.memory ?? logMemory(log));
@@ -121,6 +126,7 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
       withheldTools[RUN_CODE] = runCode;
       logger.warn(`${RUN_CODE} is not served, as ${runCode}`);
     } else if (runCode) ownTools.push(runCode);
+    const http = new Egress(checked.http);
     const runtime = {
       log,
       logger,
@@ -135,8 +141,9 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
       memory,
       policy: checked.policy,
       approvalSelectors,
-      http: new Egress(checked.http),
-      secrets: checked.secrets,
+      http,
+      secrets,
+      mcp: new McpServers(new Map(Object.entries(checked.mcp)), { http, secrets, log, logger }),
     };
     return new Executor({ runtime, scheduler, concurrency });
   };

@@ -73,7 +73,8 @@ export function openWait(state: RunState, opened: WaitOpened): void {
   const { kind, call: number, step, event, untilTimeMs, toolDigest, childRunId } = opened;
   must(!endingOf(state), "the Run is ending");
   must((kind === "child") === (childRunId !== "" && opened.child !== undefined), "only a Wait for a child names one");
-  if (step !== 0) {
+  if (kind === "sign_in") must(number === 0 && step === 0 && state.held, "a sign-in belongs to an Attempt alone");
+  else if (step !== 0) {
     must(kind === "time" && number === 0 && !isBusy(openStep(state, step)), "Step % cannot back off", step);
     changeStep(state, openStep(state, step), { backingOff: true });
   } else {
@@ -99,7 +100,7 @@ export function closeWait(state: RunState, closed: WaitClosed): void {
     const call = openCall(state, wait.call);
     change(state, call, { stage: "ready", approved: wait.toolDigest || call.approved });
   } else if (wait.step !== 0) changeStep(state, openStep(state, wait.step), { backingOff: false });
-  else change(state, openCall(state, wait.call), { stage: "closed" });
+  else if (wait.kind !== "sign_in") change(state, openCall(state, wait.call), { stage: "closed" });
 
   if (eventSeq !== 0) {
     must(
@@ -122,7 +123,10 @@ export function closeWait(state: RunState, closed: WaitClosed): void {
   state.waitedMs = Math.max(state.waitedMs, wait.waitedMs + closed.waitedMs);
   state.waits = state.waits.filter((open) => open !== wait);
   // Only a decision can be repeated or contradicted, and a workflow has children by the thousand.
-  if (needsOutside(wait.kind)) state.closedWaits = [...state.closedWaits, { seq, outcome, digest }];
+  if (needsOutside(wait.kind)) {
+    const declined = wait.kind === "sign_in" && outcome === "denied" && { declined: wait.event };
+    state.closedWaits = [...state.closedWaits, { seq, outcome, digest, ...declined }];
+  }
   // The world has had time to change, so asking it the same thing again is no longer going round in circles.
   if (wait.kind !== "approval") state.guards = { ...state.guards, recent: [] };
   unpark(state);

@@ -128,6 +128,12 @@ function answer(
 function closingOf({ kind, event }: OpenWait, { approved, payload, event: named }: Resume): Closing | string {
   if (named && named !== event) return "That Wait is not for that event.";
   if (!needsOutside(kind)) return `A Wait for a ${kind} ends by itself.`;
+  if (kind === "sign_in") {
+    // An event only has the Run look again, so it cannot stand in for the sign-in.
+    if (!payload && (approved === false || (named && approved === undefined)))
+      return { outcome: approved === false ? "denied" : "answered" };
+    return "A sign-in is completed with `signIn`, or declined with `approved: false`.";
+  }
   if (kind === "question" || kind === "event") {
     if (approved !== undefined)
       return `A Wait for ${kind === "event" ? "an event" : "an answer"} takes a \`payload\`, not \`approved\`.`;

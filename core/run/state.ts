@@ -182,6 +182,8 @@ export interface ClosedWait {
   seq: number;
   outcome: WaitOutcome;
   digest: string;
+  /** The event of a sign-in that a person would not do. */
+  declined?: string;
 }
 
 export interface Guards {

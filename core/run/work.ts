@@ -8,6 +8,7 @@ import type { Draft } from "./draft.js";
 import { nextTurnOf } from "./evolve-turns.js";
 import { nextTryOf, type Setback } from "./model-retry.js";
 import { resultOf, stoppedResultOf } from "./owed.js";
+import { awaitSignIn, type SignIn } from "./sign-in.js";
 import type { RunState } from "./state.js";
 import { passTime } from "./timers.js";
 import { callOf, routeCall, type RouteCall } from "./tool-path.js";
@@ -25,6 +26,7 @@ export type Work =
   | ({ kind: "startModelCall" } & Pick<ModelCallStarted, "model" | "prompt"> & Partial<Omit<ModelCallStarted, "turn">>)
   | { kind: "finishModelCall"; result: ModelResult; setback?: Setback }
   | { kind: "loseToolCall"; call: number; reason: string; unsent?: boolean }
+  | ({ kind: "awaitSignIn" } & SignIn)
   | ({ kind: "routeCall" } & RouteCall)
   | {
       kind: "finishToolCall";
@@ -88,6 +90,9 @@ export function decideWork(draft: Draft, work: Work): void {
         $case: "toolCallLost",
         value: { call: work.call, reason: clip(work.reason, 500), unsent: work.unsent ?? false },
       });
+      break;
+    case "awaitSignIn":
+      awaitSignIn(draft, work);
       break;
     case "routeCall":
       routeCall(draft, work);

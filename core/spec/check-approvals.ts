@@ -46,7 +46,9 @@ export function checkApprovals(
   for (const { path, selectors, callable } of specs) {
     selectors.forEach((name, index) => {
       if (typeof name !== "string" || !TOOL_NAME.test(name) || callable.has(name)) return;
-      const message = `"${name}" is not one of this Spec's tools${suggestion(name, callable, "tools")}`;
+      // Only the server knows the rest of its tools, so a slip in such a name would leave the real one ungated.
+      const hint = callable.has(name.split("__")[0] ?? "") ? " (an MCP entry must list it in its own `tools`)" : "";
+      const message = `"${name}" is not one of this Spec's tools${hint}${suggestion(name, callable, "tools")}`;
       problems.add(at(path, "approvalSelectors", index), message);
     });
   }

@@ -12,6 +12,7 @@ import { StepChecker, type Signature } from "./check-steps.js";
 import { TOOL_NAME_RULE } from "./fields.js";
 import { effectOfHttp } from "./http-tool.js";
 import { fieldsOf, isFields, itemsOf, type Fields } from "./loose.js";
+import { mcpToolName, type McpTools } from "./mcp-tools.js";
 import { BUILTIN_TOOL_NAMES, TOOL_NAME } from "./names.js";
 import { narrow, type Permitted } from "./narrow.js";
 import { isNameFrom, outsideToolIn, type OutsideTool } from "./outside-tools.js";
@@ -32,6 +33,8 @@ export interface ValidationContext {
   hasListPrice?: (model: string) => boolean;
   /** The runtime's own, which apply to every Spec. */
   approvalSelectors?: readonly string[];
+  /** The operator's MCP servers. */
+  mcpServers?: readonly string[];
   /** Which of `tools` the tenant may use; all unless set. */
   permitted?: Permitted;
   /** The tools that an executor was told to serve and cannot, each with the reason. */
@@ -78,15 +81,17 @@ class TreeChecker {
   readonly #patterns = patternAllowance();
   readonly #models: Set<string> | undefined;
   readonly #isPriced: ((model: string) => boolean) | undefined;
+  readonly #servers: readonly string[] | undefined;
   readonly #permitted: Permitted | undefined;
   readonly #withheld: ReadonlyMap<string, string>;
 
   constructor(
-    { tools, models, pricedModels, hasListPrice, permitted, withheldTools = new Map() }: ValidationContext,
+    { tools, models, mcpServers, pricedModels, hasListPrice, permitted, withheldTools = new Map() }: ValidationContext,
     private readonly problems: Problems,
   ) {
     this.#tools = tools && new Map(tools.map((tool) => (typeof tool === "string" ? [tool, {}] : [tool.name, tool])));
     for (const name of BUILTIN_TOOL_NAMES) this.#tools?.set(name, { ...this.#tools.get(name), effect: "read" });
+    this.#servers = mcpServers;
     this.#permitted = permitted;
     this.#withheld = new Map([[RUN_CODE, "no executor has the `sandbox` option"], ...withheldTools]);
     this.#models = models && new Set(models);
@@ -161,10 +166,27 @@ class TreeChecker {
     if (lacking) this.problems.add(path, notAbove(lacking, name));
     for (const member of line) member.callable.add(name);
     if (entry.kind === "a2a") this.uses.push({ name, path, effect: entry.effect, line });
+    if (entry.kind === "mcp") this.#mcp(entry, path, line);
     if (entry.kind !== "http") return;
     checkHttpTool(entry, path, this.problems);
     this.#httpInputs.set(entry, this.#schema(entry.inputSchema, at(path, "inputSchema")));
     this.uses.push({ name, path, effect: effectOfHttp(entry), line });
+  }
+
+  #mcp({ name, url, tools = [] }: McpTools, path: string, line: Member[]): void {
+    const names = tools.map((tool) => mcpToolName(name, tool));
+    for (const member of line) for (const tool of names) member.callable.add(tool);
+    if (url) return;
+    const mayUse = (server: string) => this.#permitted?.(`${server}__`, true) !== false;
+    if (!mayUse(name)) this.problems.add(at(path, "name"), `this tenant is not permitted the MCP server "${name}"`);
+    else if (this.#servers?.includes(name) === false) {
+      const hint = suggestion(name, new Set(this.#servers.filter(mayUse)), "servers");
+      this.problems.add(at(path, "name"), `there is no MCP server "${name}"${hint}`);
+    } else {
+      for (const [index, tool] of names.entries())
+        if (narrow(tool, { offered: {}, permitted: this.#permitted, granted: true }) === "not permitted")
+          this.problems.add(at(path, "tools", index), `this tenant is not permitted the tool "${tool}"`);
+    }
   }
 
   #stepTool(name: unknown, path: string, line: Member[]): Signature {

@@ -1,5 +1,5 @@
-/** Whether the operator lets a tenant use the tool of this name. */
-export type Permitted = (name: string) => boolean;
+/** Whether the operator lets a tenant use the tool of this name or, with `orLonger`, any whose name starts so. */
+export type Permitted = (name: string, orLonger?: boolean) => boolean;
 
 /** By tenant, with "*" for all that are not named: tools' names, in which a last `*` stands for any ending. */
 export type TenantTools = Readonly<Record<string, { patterns: readonly string[] }>>;
@@ -8,9 +8,11 @@ export type TenantTools = Readonly<Record<string, { patterns: readonly string[] 
 export function permittedTo(tenant: string, table: TenantTools): Permitted | undefined {
   const row = Object.hasOwn(table, tenant) ? table[tenant] : table["*"];
   if (!row && Object.keys(table).length === 0) return undefined;
-  return (name) =>
-    (row?.patterns ?? []).some((pattern) =>
-      pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern,
+  return (name, orLonger) =>
+    (row?.patterns ?? []).some(
+      (pattern) =>
+        (orLonger && pattern.startsWith(name)) ||
+        (pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : name === pattern),
     );
 }
 

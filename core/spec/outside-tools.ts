@@ -3,7 +3,7 @@ import { a2aTool } from "./a2a-tool.js";
 import { parseBounded } from "./bounded.js";
 import { httpTool } from "./http-tool.js";
 import { isFields } from "./loose.js";
-import { mcpTools } from "./mcp-tools.js";
+import { mayBeToolOf, mcpTools } from "./mcp-tools.js";
 
 /** Tools that a Spec defines or points to, rather than names. */
 export const OUTSIDE_TOOLS = [httpTool, mcpTools, a2aTool] as const;
@@ -21,4 +21,4 @@ export const outsideToolIn = (entry: unknown): OutsideTool | undefined =>
 
 /** Whether a tool of this name would be one that the entry stands for. */
 export const isNameFrom = (entry: OutsideTool, name: string): boolean =>
-  entry.kind === "mcp" ? name.startsWith(`${entry.name}__`) : name === entry.name;
+  entry.kind === "mcp" ? mayBeToolOf(entry, name) : name === entry.name;

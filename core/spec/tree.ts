@@ -54,3 +54,7 @@ export function servedToolsOf(spec: Spec): string[] {
     (name) => !BUILTIN.includes(name) && !outside.some((entry) => isNameFrom(entry, name)),
   );
 }
+
+/** The operator's MCP servers that a Run of this Spec cannot do without. */
+export const neededServersOf = (spec: Spec): string[] =>
+  outsideToolsOf(spec).flatMap((entry) => (entry.kind === "mcp" && !entry.url && !entry.optional ? entry.name : []));

@@ -15,7 +15,7 @@ export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
     for (const call of callsIn(record)) calls.set(call.call, call);
     if (body?.$case === "eventReceived") events.set(seq, body.value);
     else if (body?.$case === "waitOpened") {
-      const { kind, question, event, untilTimeMs, childRunId } = body.value;
+      const { kind, question, event, untilTimeMs, childRunId, url } = body.value;
       const call = calls.get(body.value.call);
       waits.set(seq, {
         id: waitId(runId, seq),
@@ -23,6 +23,7 @@ export function waitsOf(runId: string, records: readonly Record[]): Wait[] {
         call: call && callViewOf(runId, call),
         question: question || undefined,
         event: event || undefined,
+        url: url || undefined,
         openTime: isoTime(timeMs),
         untilTime: untilTimeMs > 0 ? isoTime(untilTimeMs) : undefined,
         runId,

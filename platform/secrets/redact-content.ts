@@ -14,7 +14,7 @@ export function redactJson(value: Json, redact: Redact): Json {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [redact(key), redactJson(item, redact)]));
 }
 
-function redactPart(part: ContentPart, redact: Redact): ContentPart {
+export function redactPart(part: ContentPart, redact: Redact): ContentPart {
   if (part.type === "text") return { type: "text", text: redact(part.text) };
   const words = `${part.mediaType}\n${Buffer.from(part.data, "base64").toString()}`;
   if (redact(words) !== words) return { type: "text", text: "[A file is left out here, as it holds a secret.]" };

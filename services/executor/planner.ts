@@ -113,8 +113,11 @@ export class Planner {
           kind: "fail",
           failure: { code: "PolicyDenied", message: `The policy denied this Run. ${ruling.reason}`.trim() },
         });
-      } else if (!this.#hasTools(draft, spec.kind === "workflow" ? 0 : nextTurnOf(draft.state))) return false;
-      else if (spec.kind === "workflow") {
+        return true;
+      }
+      const tools = this.#toolsFor(draft, spec.kind === "workflow" ? 0 : nextTurnOf(draft.state));
+      if (tools !== "ready") return tools === "parked";
+      if (spec.kind === "workflow") {
         if (this.#advance?.draft !== draft) this.#advance = new Advance(draft, spec, run.stepResults, this.effectOf);
         return this.#advance.run();
       } else return this.#loop?.planModelCall(draft) ?? true;
@@ -122,10 +125,12 @@ export class Planner {
     return true;
   }
 
-  #hasTools(draft: Draft, turn: number): boolean {
-    const state = this.#toolbox.resolve(turn);
-    if (typeof state === "object") decideWork(draft, { kind: "fail", failure: state });
-    return state === "ready";
+  #toolsFor(draft: Draft, turn: number): "ready" | "pending" | "parked" {
+    const state = this.#toolbox.resolve(turn, draft.state);
+    if (typeof state === "string") return state;
+    if (!Array.isArray(state)) decideWork(draft, { kind: "fail", failure: state });
+    else if (!endingOf(draft.state)) for (const signIn of state) decideWork(draft, { kind: "awaitSignIn", ...signIn });
+    return Array.isArray(state) ? "parked" : "pending";
   }
 
   #checkRun({ state }: Draft): Ruled | "pending" {
@@ -149,7 +154,8 @@ export class Planner {
     // Since `owed` listed it, its program may have been refused, which ends the program's calls too.
     if (parent !== 0 && !draft.state.calls.some(({ call }) => call === number)) return true;
     if (this.#options.programs.get(parent)?.hasFailed) return false;
-    if (!this.#hasTools(draft, draft.state.turns)) return false;
+    const tools = this.#toolsFor(draft, draft.state.turns);
+    if (tools !== "ready") return tools === "parked";
     // A second program, waiting for a slot, would keep the Run from parking and so the first from giving up its own.
     const isProgram = this.#loop && parent === 0 && isProgramTool(this.#toolbox.tools.get(name));
     if (isProgram && draft.state.calls.some((open) => open.name === name && open.call < number)) return true;

@@ -5,6 +5,7 @@ import type { Egress } from "../../platform/egress/egress.js";
 import type { Logger } from "../../platform/logger.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Secrets } from "../../platform/secrets/secrets.js";
+import type { McpServers } from "./mcp/servers.js";
 import type { MemoryStore } from "./memory.js";
 import type { Policy } from "./policy.js";
 import type { ToolRegistry } from "./tools/registry.js";
@@ -30,6 +31,7 @@ export interface Runtime {
   http: Egress;
   /** Read it through a `Keyring`, which checks the host. */
   secrets: Secrets;
+  mcp: McpServers;
 }
 
 /** A client that names the model comes first. Of those that take any, one that prefers other names comes last. */

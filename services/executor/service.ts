@@ -83,6 +83,7 @@ export class Executor implements Host {
     for (const attempt of this.#attempts.values()) attempt.handBack(drainMs);
     await Promise.all(this.#running.values());
     this.warm.clear();
+    await this.runtime.mcp.close();
     // A grant that is still on its way must be declined, or it would count as a crash.
     await this.#attachment.settled();
     this.#attachment.close();
@@ -148,6 +149,7 @@ export class Executor implements Host {
       ...pricesOffered(this.runtime),
       modelLimits,
       approvalSelectors: [...approvalSelectors],
+      mcpServers: this.runtime.mcp.names,
     };
   }
 

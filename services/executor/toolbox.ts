@@ -1,11 +1,14 @@
 import { messageOf } from "../../core/check.js";
 import { clip } from "../../core/content.js";
 import { READ_TOOL_OUTPUT } from "../../core/preview.js";
+import { hasDeclined, type SignIn } from "../../core/run/sign-in.js";
+import type { RunState } from "../../core/run/state.js";
 import { narrow, permittedTo, type Permitted } from "../../core/spec/narrow.js";
 import type { OutsideTool } from "../../core/spec/outside-tools.js";
 import { outsideToolsOf, servedToolsOf } from "../../core/spec/tree.js";
 import type { Spec } from "../../core/spec/types.js";
 import type { Failure } from "../../gen/runnel/v1/record.js";
+import { SignInNeeded } from "./mcp/server.js";
 import type { RunCopy } from "./run-copy.js";
 import type { Runtime } from "./runtime.js";
 import type { Served } from "./served/served-tools.js";
@@ -19,7 +22,13 @@ import type { Tool } from "./tools/tool.js";
 
 type Tools = Map<string, Tool | WaitTool>;
 /** What an outside entry stands for, or why that cannot be had. */
-type Answer = Offering | string;
+type Answer = Offering | SignIn | string;
+/** "pending" is followed by `onReady`, and sign-ins by the end of their Waits. */
+export type Readiness = "ready" | "pending" | Failure | SignIn[];
+
+const isSignIn = (answer: Answer | undefined): answer is SignIn => typeof answer === "object" && "url" in answer;
+
+const NOTHING: Offering = { tools: [], operators: true };
 
 /** The only tools that a Run is shown or may call. */
 export class Toolbox {
@@ -32,10 +41,11 @@ export class Toolbox {
   readonly #fixed: Tools = new Map();
   readonly #permitted: Permitted | undefined;
   readonly #outside: OutsideTool[];
-  #answers: Answer[] = [];
+  #answers: (Offering | string)[] = [];
   #reader: Tool | undefined;
   #turn = -1;
-  #state: "ready" | "pending" | Failure = "ready";
+  #closedWaits = 0;
+  #state: Readiness = "ready";
 
   constructor(
     private readonly runtime: Runtime,
@@ -71,11 +81,14 @@ export class Toolbox {
     return this.tools.get(name) ?? (reads ? this.reader : undefined);
   }
 
-  /** Brings the outside tools up to date, once for each Turn. `onReady` follows a "pending". */
-  resolve(turn: number): "ready" | "pending" | Failure {
-    if (this.#outside.length === 0 || turn === this.#turn || this.#state === "pending") return this.#state;
+  /** Brings the outside tools up to date, once for each Turn, and again when a sign-in may have ended. */
+  resolve(turn: number, state: RunState): Readiness {
+    if (this.#outside.length === 0 || this.#state === "pending") return this.#state;
+    const signedIn = Array.isArray(this.#state) && state.closedWaits.length !== this.#closedWaits;
+    if (turn === this.#turn && !signedIn) return this.#state;
     this.#turn = turn;
-    const answers = this.#outside.map((entry) => this.#ask(entry));
+    this.#closedWaits = state.closedWaits.length;
+    const answers = this.#outside.map((entry) => this.#ask(entry, state));
     if (answers.every((answer): answer is Answer => !(answer instanceof Promise))) return this.#take(answers);
     void Promise.all(answers.map(async (answer) => answer))
       .then((all) => this.#take(all))
@@ -83,18 +96,26 @@ export class Toolbox {
     return (this.#state = "pending");
   }
 
-  #ask(entry: OutsideTool): Soon<Answer> {
-    const why = (error: unknown): string => clip(messageOf(error), 1000);
+  #ask(entry: OutsideTool, state: RunState): Soon<Answer> {
+    const why = (error: unknown): Answer => {
+      if (!(error instanceof SignInNeeded)) return clip(messageOf(error), 1000);
+      return hasDeclined(state, entry.name) ? "The sign-in was declined." : { server: entry.name, url: error.url };
+    };
+    // Nothing is started or signed in to for a tenant that may use none of it.
+    if (entry.kind === "mcp" && !entry.url && this.#permitted?.(`${entry.name}__`, true) === false) return NOTHING;
     try {
-      const offering = offeringOf(entry, this.run.state.scope, this.runtime);
+      const offering = offeringOf(entry, state, this.runtime);
       return offering instanceof Promise ? offering.catch(why) : offering;
     } catch (error) {
       return why(error);
     }
   }
 
-  #take(answers: Answer[]): "ready" | Failure {
-    const toolsOf = (answer: Answer | undefined) => (typeof answer === "string" ? answer : answer?.tools);
+  #take(given: Answer[]): Readiness {
+    const signIns = given.filter(isSignIn);
+    if (signIns.length > 0) return (this.#state = signIns);
+    const answers = given as (Offering | string)[];
+    const toolsOf = (answer: Offering | string | undefined) => (typeof answer === "string" ? answer : answer?.tools);
     if (answers.every((answer, index) => toolsOf(answer) === toolsOf(this.#answers[index])))
       return (this.#state = "ready");
     const tools: Tools = new Map(this.#fixed);

@@ -35,10 +35,17 @@ function toolOf({ name, effect, inputSchemaJson }: proto.KnownTool): {
   return { name, effect: declared, inputSchema: check(schemaText, inputSchemaJson, "context.tools.inputSchemaJson") };
 }
 
-function givenContext({ tools, models, pricedModels, approvalSelectors }: proto.ValidationContext): ValidationContext {
+function givenContext({
+  tools,
+  models,
+  mcpServers,
+  pricedModels,
+  approvalSelectors,
+}: proto.ValidationContext): ValidationContext {
   return {
     tools: tools?.tools.map(toolOf),
     models: models?.names,
+    mcpServers: mcpServers?.names,
     pricedModels: pricedModels?.names,
     approvalSelectors,
   };
@@ -56,8 +63,10 @@ function servedContext({ offers, served }: CatalogResponse, tenant: string): Val
   return {
     tools: [...new Map(tools.map((tool) => [tool.name, tool])).values()],
     models: offers.some(({ anyModel }) => anyModel) ? undefined : [...new Set(offers.flatMap(({ models }) => models))],
-    permitted: (name) => own.has(name) || permits.some((permitted) => permitted?.(name) !== false),
+    permitted: (name, orLonger) =>
+      (!orLonger && own.has(name)) || permits.some((permitted) => permitted?.(name, orLonger) !== false),
     withheldTools: new Map(offers.flatMap(({ withheldTools }) => Object.entries(withheldTools))),
+    mcpServers: offers.flatMap(({ mcpServers }) => mcpServers),
     pricedModels: offers.flatMap(({ pricedModels }) => pricedModels),
     hasListPrice: (model) =>
       offers.some(

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { AccessDenied } from "../../core/errors.js";
+import { Grants } from "../../platform/grants.js";
 import type { GatewayService, LogService, ProjectionsService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { Access } from "./access.js";
@@ -12,6 +13,7 @@ import { Keys } from "./keys.js";
 import { publishCalls } from "./publish-calls.js";
 import { readCalls } from "./read-calls.js";
 import { ToolHost } from "./served/tool-host.js";
+import { signInCalls } from "./sign-in-calls.js";
 import { streamCalls } from "./stream-calls.js";
 
 export interface GatewayOptions {
@@ -58,6 +60,7 @@ export async function startGateway({
       ...streamCalls(parts),
       ...readCalls(parts),
       ...controlCalls(parts),
+      ...signInCalls(parts, new Grants(storage)),
       ...keyCalls(parts),
       serveTools: tools.serveTools,
     },

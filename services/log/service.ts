@@ -11,6 +11,7 @@ import type { RunState } from "../../core/run/state.js";
 import * as proto from "../../gen/runnel/internal/v1/log.js";
 import type { Record } from "../../gen/runnel/v1/record.js";
 import { newCommitId } from "../../platform/commit-id.js";
+import { Grants } from "../../platform/grants.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { getBlob, putBlob } from "./blobs.js";
@@ -29,11 +30,13 @@ export class Log implements LogService {
   readonly #writes = new Map<string, Promise<unknown>>();
   readonly #storage: Storage;
   readonly #versions: Versions;
+  readonly #grants: Grants;
   readonly #memories: Memories;
 
   constructor(storage: Storage) {
     this.#storage = storage;
     this.#memories = new Memories(storage);
+    this.#grants = new Grants(storage);
     this.#versions = new Versions(storage);
   }
 
@@ -110,6 +113,23 @@ export class Log implements LogService {
 
   getVersion(request: proto.GetVersionRequest): Promise<proto.GetVersionResponse> {
     return this.#versions.get(request);
+  }
+
+  async readGrant({ id, waiter }: proto.ReadGrantRequest): Promise<proto.ReadGrantResponse> {
+    assert(id, "a grant's id is needed");
+    if (waiter) await this.#grants.addWaiter(id, waiter.state, waiter);
+    return this.#grants.read(id);
+  }
+
+  async lockGrant({ id, holder }: proto.LockGrantRequest): Promise<proto.LockGrantResponse> {
+    assert(id, "a grant's id is needed");
+    return { locked: await this.#grants.lock(id, holder) };
+  }
+
+  async writeGrant({ id, holder, json }: proto.WriteGrantRequest): Promise<proto.WriteGrantResponse> {
+    assert(id, "a grant's id is needed");
+    await this.#grants.write(id, holder, json);
+    return {};
   }
 
   sendDeltas({ runId, deltas }: proto.SendDeltasRequest): Promise<proto.SendDeltasResponse> {

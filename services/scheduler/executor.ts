@@ -48,6 +48,7 @@ export class Executor {
     lacking = {
       models: needs.models.filter((name) => !offer.anyModel && !offer.models.includes(name)),
       tools: needs.tools.filter((name) => !own.has(name)),
+      mcpServers: needs.mcpServers.filter((name) => !offer.mcpServers.includes(name)),
     };
     this.#lacks.set(needs, lacking);
     return lacking;
@@ -55,8 +56,8 @@ export class Executor {
 
   /** It takes one suspect at a time, so that a Run which kills executors does not use up its neighbours' tries. */
   accepts(row: Row, { directory, placer }: Relay): boolean {
-    const { models, tools } = this.lacks(row.needs);
-    if (models.length > 0 || (isSuspect(row) && [...this.rows].some(isSuspect))) return false;
+    const { models, tools, mcpServers } = this.lacks(row.needs);
+    if (models.length + mcpServers.length > 0 || (isSuspect(row) && [...this.rows].some(isSuspect))) return false;
     return tools.every((name) =>
       name === row.wantedTool ? placer.hasRoom(row, name) : directory.definitionOf(row.tenant, name),
     );

@@ -21,8 +21,9 @@ export function queuedReasonOf(
   if (row.standing.retryTimeMs > Date.now()) {
     return `A model call failed, and is tried again at ${isoTime(row.standing.retryTimeMs)}.`;
   }
-  const wantsOf = ({ models, tools }: Needs): string[] => [
+  const wantsOf = ({ models, tools, mcpServers }: Needs): string[] => [
     ...models.map((name) => `the model ${name}`),
+    ...mcpServers.map((name) => `the MCP server ${name}`),
     ...tools.filter((name) => !relay.directory.definitionOf(row.tenant, name)).map((name) => `the tool ${name}`),
   ];
   const [nearest] = executors.map((executor) => wantsOf(executor.lacks(row.needs))).sort((a, b) => a.length - b.length);

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { NewerFormat } from "../../core/errors.js";
-import type { Needs, Standing } from "../../gen/runnel/v1/record.js";
+import { Needs, type Standing } from "../../gen/runnel/v1/record.js";
 import type { Logger } from "../../platform/logger.js";
 import { backoffMs } from "../../platform/retry.js";
 import { noteCost } from "./budgets.js";
@@ -61,7 +61,8 @@ export class Table {
 
   add({ runId, tenant, predecessor, lineage, priority, needs, standing, budget }: Facts): void {
     const key = JSON.stringify(needs);
-    const shared = this.#needs.get(key) ?? needs;
+    // A snapshot lacks the fields that were added after it was stored.
+    const shared = this.#needs.get(key) ?? Needs.create(needs);
     this.#needs.set(key, shared);
     const row: Row = {
       runId,

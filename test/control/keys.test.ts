@@ -33,6 +33,8 @@ const NEEDS: Record<Method, Permission[]> = {
   resume: ["approve"],
   send: ["run"],
   interrupt: ["run"],
+  signIn: ["approve"],
+  signOut: ["approve"],
   serveTools: ["run", "read"],
   createKey: ["admin"],
   listKeys: ["admin"],
@@ -71,6 +73,8 @@ describe.each(WIRINGS)("keys on %s", (wiring) => {
     const own: Partial<Record<Method, string>> = {
       publish: "ok",
       validate: "ok",
+      signIn: "ok",
+      signOut: "ok",
       serveTools: "ok",
       list: "ok",
       usage: "ok",

@@ -9,6 +9,9 @@ export type Method = keyof typeof RunnelServiceDefinition.methods;
 
 export const METHODS = Object.keys(RunnelServiceDefinition.methods) as Method[];
 
+/** How a method ends for a key that may call it, where the request names something that is not there. */
+const LET_IN: Partial<Record<Method, string>> = { signIn: "WaitNotFound" };
+
 export const forEveryMethod = (end: (method: Method) => string) =>
   Object.fromEntries(METHODS.map((method) => [method, end(method)]));
 
@@ -49,6 +52,7 @@ export async function endsOfEveryMethod(
     fetch: { request: { $case: "report", value: { runId } } },
     resume: { runId, waitId: waits[0].id, approved: true },
     send: { runId, message: { text: "More." }, queue: "nextRun" },
+    signIn: { url: `?code=c&state=${"0".repeat(32)}.s` },
     createKey: { tenant: TENANT, permissions: held },
     revokeKey: { id: (await runnel.client.createKey({ tenant: TENANT })).id },
   };
@@ -57,7 +61,8 @@ export async function endsOfEveryMethod(
     if (method === "serveTools") return [method, await endOf(offerTo(gateway))];
     const { requestType, responseStream } = RunnelServiceDefinition.methods[method];
     const reply = (gateway[method] as any)((requestType as any).create(requests[method] ?? { runId }));
-    return [method, await endOf(responseStream ? collect(reply) : reply)];
+    const end = await endOf(responseStream ? collect(reply) : reply);
+    return [method, end === LET_IN[method] ? "ok" : end];
   });
   return Object.fromEntries(await Promise.all(ends));
 }

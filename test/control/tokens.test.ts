@@ -7,7 +7,17 @@ import { Viewer } from "./viewer.js";
 
 const DONE = { text: "Done." };
 const ALL = ["read", "run", "approve"] as ("read" | "run" | "approve")[];
-const NEVER: Method[] = ["publish", "validate", "serveTools", "createKey", "listKeys", "revokeKey", "createToken"];
+const NEVER: Method[] = [
+  "publish",
+  "validate",
+  "serveTools",
+  "createKey",
+  "listKeys",
+  "revokeKey",
+  "createToken",
+  "signIn",
+  "signOut",
+];
 const WRITES: Method[] = ["dispatch", "ask", "resume", "send", "interrupt"];
 
 describe.each(WIRINGS)("Thread tokens on %s", (wiring) => {

@@ -14,8 +14,19 @@ export interface JsonToolOptions extends Conduct {
   /** Whatever else voids an approval when it changes, such as where the call goes. */
   identity: string;
   group?: string;
+  /** If so, a schema that cannot be compiled here does not keep the tool from being called. */
+  checkedByServer?: boolean;
   /** An integer that a `number` would round is a `bigint`. */
   run(input: Record<string, Json>, call: ToolContext): unknown;
+}
+
+function validatorOf({ inputSchemaJson, checkedByServer }: JsonToolOptions): Validator {
+  try {
+    return compileSchema(JSON.parse(inputSchemaJson) as JsonSchema);
+  } catch (error) {
+    if (!checkedByServer) throw error;
+    return () => undefined;
+  }
 }
 
 /** A tool that is described by a JSON Schema. The schema is compiled at the first call, as most tools get none. */
@@ -23,7 +34,7 @@ export function jsonTool(options: JsonToolOptions): Tool {
   const { name, description, inputSchemaJson, identity, group, effect = "write" } = options;
   let validator: Validator | undefined;
   const input = z.unknown().superRefine((value, context) => {
-    validator ??= compileSchema(JSON.parse(inputSchemaJson) as JsonSchema);
+    validator ??= validatorOf(options);
     const message = isFields(value) ? validator(stringifyJson(value)) : "they must be an object";
     if (message) context.addIssue({ code: "custom", message });
   });

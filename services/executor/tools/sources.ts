@@ -1,5 +1,5 @@
+import type { RunState } from "../../../core/run/state.js";
 import type { OutsideTool } from "../../../core/spec/outside-tools.js";
-import type { Scope } from "../../../gen/runnel/v1/record.js";
 import { toolOfA2a } from "../a2a/a2a-tool.js";
 import { toolOfHttp } from "../http/http-tool.js";
 import type { Runtime } from "../runtime.js";
@@ -26,8 +26,8 @@ function once<Entry extends OutsideTool>(entry: Entry, toolOf: (entry: Entry) =>
 }
 
 /** It is asked at each Turn, and fails if the tools cannot be had. */
-export function offeringOf(entry: OutsideTool, _scope: Scope, _runtime: Runtime): Soon<Offering> {
+export function offeringOf(entry: OutsideTool, run: RunState, runtime: Runtime): Soon<Offering> {
+  if (entry.kind === "mcp") return runtime.mcp.offering(entry, run);
   if (entry.kind === "http") return once(entry, toolOfHttp);
-  if (entry.kind === "a2a") return once(entry, toolOfA2a);
-  throw new Error(`This executor serves no ${entry.kind} tools.`);
+  return once(entry, toolOfA2a);
 }
