@@ -1,6 +1,7 @@
 import { Unavailable } from "../../../core/errors.js";
 import { leaderGet, type StoredMessage } from "./api.js";
 import type { Connection } from "./connection.js";
+import { directGet } from "./direct-get.js";
 
 const END_OF_BATCH = 204;
 
@@ -28,7 +29,7 @@ export async function lastMessage(
 function fromReplica(connection: Connection, stream: string, subject: string, head: number): Promise<StoredMessage> {
   let last: StoredMessage | undefined;
   return new Promise((resolve, reject) => {
-    connection.send(`$JS.API.DIRECT.GET.${stream}`, JSON.stringify({ multi_last: [subject] }), undefined, (reply) => {
+    directGet(connection, stream, { multi_last: [subject] }, (reply) => {
       const headers = reply?.headers;
       if (reply && headers?.code === 0) {
         const position = Number(headers.get("Nats-Sequence"));

@@ -2,6 +2,7 @@ import { PAGE_BYTES } from "../checks.js";
 import type { Page, StoredCommit } from "../storage.js";
 import { leaderGet, retrying, type StoredMessage } from "./api.js";
 import type { Connection } from "./connection.js";
+import { directGet } from "./direct-get.js";
 import { lastMessage } from "./last-message.js";
 import { serverIsAtLeast } from "./server-checks.js";
 import type { RecordsStream } from "./streams.js";
@@ -53,10 +54,9 @@ function batchIsCheap(connection: Connection, after: number, commitsRead: number
 
 /** Gives an unbroken start of what was asked for, which is less or nothing if a replica lags or replies get lost. */
 function getBatch(connection: Connection, stream: string, query: object): Promise<Omit<StoredMessage, "subject">[]> {
-  const body = JSON.stringify({ ...query, batch: BATCH_COMMITS_MAX });
   const found: Omit<StoredMessage, "subject">[] = [];
   return new Promise((resolve) => {
-    connection.send(`$JS.API.DIRECT.GET.${stream}`, body, undefined, (reply) => {
+    directGet(connection, stream, { batch: BATCH_COMMITS_MAX, ...query }, (reply) => {
       const headers = reply?.headers;
       const follows = headers?.code === 0 && headers.get("Nats-Last-Sequence") === String(found.at(-1)?.position ?? 0);
       if (!reply || !follows) return resolve(found);
