@@ -212,12 +212,15 @@ export class Attempt {
     return draft;
   }
 
-  /** The Run may have been given to another executor since the Commit was stored. Tells whether it is still ours. */
+  /**
+   * The Run may have been given to another executor since the Commit was stored. Tells whether it is still ours. A
+   * shutdown waits for this too, as when the scheduler restarts with it: the call's outcome would else be unknown.
+   */
   async #regainLease(): Promise<boolean> {
     do {
-      while (!this.host.isLeased && !this.#revoked && !this.#handingBack) await this.wakeup.wait();
+      while (!this.host.isLeased && !this.#revoked && !this.#drained) await this.wakeup.wait();
       await this.#catchUp();
-    } while (this.#isCurrent && (this.#behind || (!this.host.isLeased && !this.#handingBack)));
+    } while (this.#isCurrent && (this.#behind || (!this.host.isLeased && !this.#drained)));
     return this.#isCurrent && this.host.isLeased;
   }
 
