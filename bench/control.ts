@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { agent, type Client, type Version } from "runnel-runtime";
 import { withDeployment, type Deployment } from "./deployment.js";
-import { print, quantile, rounded, spreadOf } from "./figures.js";
+import { print, quantile, rounded, sampled, spreadOf, type Sampler } from "./figures.js";
 import { Load } from "./load.js";
 import { startProcess } from "./node-process.js";
 import { startProvider, type Provider } from "./provider.js";
@@ -10,21 +10,6 @@ import type { Suite, SuiteOptions } from "./suite.js";
 import { relayViewer, tokenDelaysMs, watchViewer } from "./tokens.js";
 
 const SPEAKER = agent("speaker").model("provider").build();
-
-type Sampler = () => Promise<number[]>;
-
-/** Takes from each in turn, so that the machine's moods fall on all alike. A warm-up half as long comes first. */
-async function sampled(samplers: Record<string, Sampler>, seconds: number): Promise<Record<string, number[]>> {
-  let samples: Record<string, number[]> = {};
-  for (const lengthMs of [seconds * 500, seconds * 1000]) {
-    samples = {};
-    const endMs = performance.now() + lengthMs;
-    for (let more = true; more; more = performance.now() < endMs) {
-      for (const [name, sample] of Object.entries(samplers)) (samples[name] ??= []).push(...(await sample()));
-    }
-  }
-  return samples;
-}
 
 /** Interrupts a Run whose viewer has seen its first token. */
 async function interruptToCloseMs(client: Client, speaker: Version, provider: Provider): Promise<number> {

@@ -1,6 +1,7 @@
 // The models and tools of the benchmarks' executor. All answer at once, so that what is timed is the runtime.
 import { tool } from "runnel-runtime";
 import { z } from "zod";
+import { fillerTool } from "./filler-tool.mjs";
 import { orderOf, replyText, USAGE } from "./script.mjs";
 
 const callOf = (turn, name, input) => ({ id: `call_${turn}`, name, arguments: JSON.stringify(input) });
@@ -43,6 +44,7 @@ export const models = [reference, refunder, clocked];
 const input = z.object({ orderId: z.string() });
 
 export const tools = [
+  fillerTool("filler"),
   tool({
     name: "clock",
     description: "Read the clock.",

@@ -20,3 +20,18 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   await work();
   return performance.now() - startMs;
 }
+
+export type Sampler = () => Promise<number[]>;
+
+/** Takes from each in turn, so that the machine's moods fall on all alike. A warm-up half as long comes first. */
+export async function sampled(samplers: Record<string, Sampler>, seconds: number): Promise<Record<string, number[]>> {
+  let samples: Record<string, number[]> = {};
+  for (const lengthMs of [seconds * 500, seconds * 1000]) {
+    samples = {};
+    const endMs = performance.now() + lengthMs;
+    for (let more = true; more; more = performance.now() < endMs) {
+      for (const [name, sample] of Object.entries(samplers)) (samples[name] ??= []).push(...(await sample()));
+    }
+  }
+  return samples;
+}

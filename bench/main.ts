@@ -11,6 +11,7 @@ import { soak } from "./soak.js";
 import { startUp } from "./start-up.js";
 import { stored } from "./stored.js";
 import { streams } from "./streams.js";
+import { served } from "./served.js";
 import type { Suite } from "./suite.js";
 import { waiting } from "./waiting.js";
 
@@ -28,6 +29,7 @@ const SUITES: Record<string, Suite> = {
   control,
   waiting,
   batch,
+  served,
   chat,
   streams,
 };

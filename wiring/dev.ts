@@ -83,6 +83,7 @@ export async function dev({
     lifetime.dependOn(backend.scheduler.ended);
     backend.projections.start();
     lifetime.add(server);
+    lifetime.add({ close: () => backend.gateway.drain(0) });
 
     const links = { log: backend.log, scheduler: backend.scheduler, logger };
     const executor = startExecutor(links);

@@ -1,24 +1,17 @@
 import { execFile } from "node:child_process";
-import { readdir } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import * as grpc from "@grpc/grpc-js";
 import { service as healthService } from "grpc-health-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { calls, SERVICES, sharedDeployment, WIRINGS } from "../harness/index.js";
+import { findProgram, python } from "../harness/python.js";
 import { scratchFolder } from "../servers/scratch-folder.js";
 
 const run = promisify(execFile);
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
-/** The first of these programs that works. Without one its tests are skipped, or fail in CI. */
-async function find(programs, args) {
-  for (const program of programs) if (await run(program, args).catch(() => false)) return program;
-  return process.env.CI === "true" ? programs[0] : undefined;
-}
-
-const grpcurl = await find(["grpcurl"], ["-version"]);
-const python = await find(["python3", "/usr/bin/python3"], ["-c", "import grpc, grpc_tools.protoc"]);
+const grpcurl = await findProgram(["grpcurl"], ["-version"]);
 
 describe.each(WIRINGS)("%s", (wiring) => {
   const runnel = sharedDeployment(wiring);
@@ -58,13 +51,7 @@ describe.each(WIRINGS)("%s", (wiring) => {
   test.runIf(python)("a Python client reads odd text, long integers and large results", async () => {
     const { path: stubs, remove } = await scratchFolder();
     onTestFinished(remove);
-    const protos = (await readdir(here("../../proto/runnel/v1"))).map((name) => `runnel/v1/${name}`);
-    const outputs = [`--python_out=${stubs}`, `--grpc_python_out=${stubs}`];
-    // Debian's protoc is too old to parse `optional` fields, so it is given what buf has parsed.
-    const parsed = `${stubs}/descriptors.binpb`;
-    await run("npx", ["--no", "--", "buf", "build", here("../../proto"), "--as-file-descriptor-set", "-o", parsed]);
-    const protoc = "import sys; from grpc_tools import protoc; sys.exit(protoc.main(sys.argv))";
-    await run(python, ["-c", protoc, `--descriptor_set_in=${parsed}`, ...outputs, ...protos]);
+    await run(here("../../examples/python/make-stubs.sh"), [stubs], { env: { ...process.env, PYTHON: python } });
 
     const odd = "nul\0 half\ud83d.";
     const agent = runnel.agent(

@@ -63,12 +63,15 @@ export class HeldCalls {
     if (this.#calls.get(id)?.outcome) this.#calls.delete(id);
   }
 
-  /** Looks up the outcomes that were unclaimed at the last sweep too. */
-  async sweep(): Promise<void> {
+  /** Looks up the outcomes that were unclaimed at the last sweep too. A shutdown also gives up on running calls so. */
+  async sweep(running: boolean): Promise<void> {
     if (this.#sweeping) return;
     this.#sweeping = true;
-    for (const call of this.all)
-      if (call.outcome && call.sweeps++ > 0 && !(await this.#isAwaited(call))) this.forget(call.place);
+    for (const call of this.all) {
+      if (!(call.outcome || running) || call.sweeps++ === 0 || (await this.#isAwaited(call))) continue;
+      this.end(call, { $case: "lost", value: "Its gateway shut down." });
+      this.forget(call.place);
+    }
     this.#sweeping = false;
   }
 

@@ -177,6 +177,6 @@ export class ToolHost {
 
   #sweep(): void {
     for (const stream of this.#streams.values()) void this.#isAllowed(stream);
-    void this.#held.sweep();
+    void this.#held.sweep(this.#draining);
   }
 }
