@@ -76,6 +76,14 @@ export function createDispatcher(guarded: boolean, options: HttpOptions): Dispat
   });
 }
 
+/** In place of undici's five minutes, for the wait for headers and between chunks. */
+export function waitingFor(dispatcher: Dispatcher, idleSeconds: number): Dispatcher {
+  const ms = Math.ceil(idleSeconds * 1000);
+  return dispatcher.compose(
+    (dispatch) => (request, handler) => dispatch({ ...request, headersTimeout: ms, bodyTimeout: ms }, handler),
+  );
+}
+
 /** Tells when a request has a connection and is about to be written. Until then it cannot have had an effect. */
 export function noticingSends(dispatcher: Dispatcher, onSend: () => void): Dispatcher {
   return dispatcher.compose((dispatch) => (request, handler) => {

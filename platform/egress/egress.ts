@@ -10,6 +10,8 @@ export type Source = "operator" | "tenant";
 export interface EgressInit extends RequestInit {
   /** Called as each request is about to be written. A failure before the first call had no effect. */
   onSend?: () => void;
+  /** How long the server may be silent: 300 unless set, and without end if 0. */
+  idleSeconds?: number;
   /** A redirect that it refuses is given back as the response. */
   mayFollow?: (url: URL, status: number) => boolean;
 }
@@ -33,12 +35,14 @@ export class Egress {
 
   /** The standard `fetch`, which rejects with `AccessDenied` for an address or a redirect that is refused. */
   fetch(source: Source): Fetch {
-    return async (input, { onSend, mayFollow, ...init } = {}) => {
+    return async (input, { onSend, mayFollow, idleSeconds, ...init } = {}) => {
       const given = input instanceof Request ? input : undefined;
       const url = new URL(given?.url ?? (input as string | URL));
       if (!/^https?:$/.test(url.protocol)) throw new InvalidArgument("Only http and https URLs can be fetched.");
-      const shared = await this.dispatcher(source);
-      const dispatcher = onSend ? (await connections()).noticingSends(shared, onSend) : shared;
+      const { noticingSends, waitingFor } = await connections();
+      let dispatcher = await this.dispatcher(source);
+      if (onSend) dispatcher = noticingSends(dispatcher, onSend);
+      if (idleSeconds !== undefined) dispatcher = waitingFor(dispatcher, idleSeconds);
       const send = (to: typeof input, options: RequestInit) =>
         fetch(to, { ...options, dispatcher } as unknown as RequestInit).catch((error: Error) => {
           throw error?.cause instanceof AccessDenied ? error.cause : error;

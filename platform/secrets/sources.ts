@@ -46,23 +46,17 @@ export function withPathsFrom(folder: string, source: unknown): SecretSource {
   return { ...source, file: at(source.file), dir: at(source.dir) } as unknown as SecretSource;
 }
 
-function unlessAbsent(error: NodeJS.ErrnoException): undefined {
-  if (error.code !== "ENOENT") throw error;
-}
-
-const fromFile = (file: string) => readFile(file, "utf8").catch(unlessAbsent);
-
 /** Only an entry of the folder will do, letter for letter: some file systems would open `Acme` for `acme`. */
 async function fromFolder(dir: string, tenant: string): Promise<string | undefined> {
-  const names = await readdir(dir).catch(unlessAbsent);
-  return !tenant.startsWith(".") && names?.includes(tenant) ? fromFile(join(dir, tenant)) : undefined;
+  const names = await readdir(dir);
+  return !tenant.startsWith(".") && names.includes(tenant) ? readFile(join(dir, tenant), "utf8") : undefined;
 }
 
 function adapterOf({ name, hosts, tenants = "all", env = "", file, dir }: z.output<typeof sourceSchema>): Secrets {
   return {
     async get(asked, { tenant }) {
       if (asked !== name || (tenants !== "all" && !tenants.includes(tenant))) return undefined;
-      const text = dir ? await fromFolder(dir, tenant) : file ? await fromFile(file) : process.env[env];
+      const text = dir ? await fromFolder(dir, tenant) : file ? await readFile(file, "utf8") : process.env[env];
       return text === undefined ? undefined : { value: text.trim(), hosts };
     },
   };

@@ -146,7 +146,7 @@ describe("the official A2A client", () => {
     expect(agent.effects.map(({ input }) => input)).toEqual([{ cents: 5 }]);
   });
 
-  test("answers a subagent's question with text", async () => {
+  test("answers a subagent's question with text, once", async () => {
     const asking = [calls(["ask_question", { question: "Which?" }]), { text: "Noted." }];
     const child = runnel.agent(asking, { description: "Asks.", tools: ["ask_question"] });
     const { client } = await served([calls([child.spec.name, { task: "Ask." }]), { text: "Done." }], {
@@ -155,7 +155,9 @@ describe("the official A2A client", () => {
     });
     const { id: taskId, status } = wire(await client.sendMessage(saying("Go.")));
     expect(status.message.parts[0].text).toBe("Which?");
-    expect(wire(await client.sendMessage(saying("Blue.", { taskId }))).status.state).toBe("TASK_STATE_COMPLETED");
+    const answer = saying("Blue.", { taskId });
+    for (const message of [answer, answer])
+      expect(wire(await client.sendMessage(message)).status.state).toBe("TASK_STATE_COMPLETED");
     expect(child.results).toEqual(["Blue."]);
   });
 

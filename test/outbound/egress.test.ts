@@ -135,6 +135,12 @@ test("a request counts as sent only once it has a connection", async () => {
   expect(sends).toBe(1);
 });
 
+test("a request sets how long its server may be silent", async () => {
+  await using server = await site(() => {});
+  const fetch = new Egress(network(server.port).http).fetch("tenant");
+  expect(await fetch("http://a.test/", { idleSeconds: 0.05, onSend() {} }).catch(reasonOf)).toMatch("Timeout");
+});
+
 test.each(["10.0.0.0/33", "::1", "a.test/path", "*", "a.test:99999", ""])("%j cannot be allowed", async (entry) => {
   await expect(session(new FakeModel(), { http: { allow: [entry] } })).rejects.toThrow("http.allow.0: must be like");
 });

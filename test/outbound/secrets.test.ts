@@ -55,6 +55,8 @@ test("a variable or a file is only for its tenants, and only by its entry's name
     { name: "key", file, tenants: ["beta"], hosts },
   ];
   expect([await reveal(option, "acme"), await reveal(option, "beta")]).toEqual([SECRET, "from-file"]);
+  const misplaced = [{ name: "key", dir: `${file}s`, hosts }, ...shared];
+  await expect(reveal(misplaced, "acme")).rejects.toThrow("The secret key could not be read (ENOENT).");
   await expect(reveal(option, "all")).rejects.toThrow("no secret named key");
   await expect(reveal(option, "acme", "PLANTED")).rejects.toThrow("no secret named PLANTED");
 });

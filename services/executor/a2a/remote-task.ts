@@ -95,6 +95,7 @@ export class RemoteTask {
       ...init,
       headers,
       signal: init.signal ?? this.#briefly(),
+      idleSeconds: 0,
       onSend: () => (this.#sent ||= init.method === "POST"),
       mayFollow: (_, status) => init.method !== "POST" || status >= 307,
     });

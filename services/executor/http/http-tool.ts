@@ -43,6 +43,7 @@ async function callHttp(entry: HttpTool, input: Record<string, Json>, call: Tool
       headers,
       body,
       signal: AbortSignal.any([call.signal, late]),
+      idleSeconds: 0,
       onSend: () => (sent = true),
       // Any other would turn the request into a GET, whose answer says nothing of what was asked.
       mayFollow: (to, status) => (method === "GET" && !writes) || (status >= 307 && to.origin === origin),

@@ -5,6 +5,8 @@ import { check } from "../../../core/check.js";
 import { contentOf } from "../../../core/content.js";
 import { IdempotencyConflict } from "../../../core/errors.js";
 import { digestOf, RUN_ID } from "../../../core/ids.js";
+import { resumeKeyOf } from "../../../core/run/resume.js";
+import type { RunState } from "../../../core/run/state.js";
 import { fieldsOf } from "../../../core/spec/loose.js";
 import { DispatchRequest, ResumeRequest } from "../../../gen/runnel/v1/runnel.js";
 import { AGENT_LABEL, MESSAGE_LABEL, type Calls } from "./calls.js";
@@ -59,6 +61,16 @@ async function begin(calls: Calls, { contextId, parts }: Message, digest: string
   }
 }
 
+/** Words are an answer or a steer by when they come, and their repeat must not become the other. */
+async function wasDelivered(calls: Calls, runId: string, key: string): Promise<boolean> {
+  const { gateway, context, scope } = calls;
+  const { keys } = JSON.parse((await gateway.state({ scope, runId }, context)).stateJson) as RunState;
+  const either = [digestOf(key), resumeKeyOf(digestOf(key), "")];
+  const used = keys.find((known) => either.includes(known.key));
+  // An answer for a descendant is noted here before it is stored there.
+  return used?.forwardedTo ? wasDelivered(calls, used.forwardedTo, key) : used !== undefined;
+}
+
 /** Stores what a message asks for, and gives its task. A repeat of the message changes nothing. */
 export async function deliver(calls: Calls, message: Message | undefined): Promise<string> {
   if (!message?.messageId) throw new RequestMalformedError("The request needs a message with a messageId.");
@@ -75,12 +87,12 @@ export async function deliver(calls: Calls, message: Message | undefined): Promi
     gateway.resume(ResumeRequest.create({ scope, runId, ...fields }), context);
   for (const { payload, ...decision } of decisions)
     await resume({ ...decision, payload: payload === undefined ? undefined : contentOf(payload) });
-  if (decisions.length > 0) return runId;
+  const idempotencyKey = `a2a:${digest}`;
+  if (decisions.length > 0 || (await wasDelivered(calls, runId, idempotencyKey))) return runId;
 
   if (status.lifecycle === "settled" || status.lifecycle === "stopping")
     throw new UnsupportedOperationError("The task has ended. Leave taskId out to begin the next one of its context.");
   const content = contentOfParts(parts);
-  const idempotencyKey = `a2a:${digest}`;
   const [wait, ...others] = waitsOf(status);
   if (wait?.kind === "question" && others.length === 0) {
     await resume({ payload: content, idempotencyKey });

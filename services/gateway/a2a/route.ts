@@ -71,6 +71,16 @@ async function answer({ gateway, logger }: A2aRouteOptions, exchange: Exchange, 
   }
 }
 
+async function showCard({ logger }: A2aRouteOptions, exchange: Exchange, card: Promise<AgentCard>): Promise<void> {
+  try {
+    exchange.json(200, AgentCard.toJSON(await card));
+  } catch (error) {
+    // The cause can name the services behind the gateway, and this caller has shown no key.
+    logger.warn({ err: error }, "an agent card could not be made");
+    exchange.json(503, { message: "The card cannot be had now. Try again." });
+  }
+}
+
 /** Each served alias has its card, and its JSON-RPC endpoint, under `/a2a/<alias>/`. */
 export function a2aRoute(options: A2aRouteOptions): Route {
   const { gateway, log, agents } = options;
@@ -88,7 +98,7 @@ export function a2aRoute(options: A2aRouteOptions): Route {
       }
       const base = options.url ?? `${"encrypted" in socket ? "https" : "http"}://${exchange.header("host")}`;
       const card = () => cardOf(log, alias, `${base.replace(/\/$/, "")}${PREFIX}${encodeURIComponent(alias)}/`);
-      if (path) return exchange.json(200, AgentCard.toJSON(await card()));
+      if (path) return showCard(options, exchange, card());
       await answer(options, exchange, new Peer((tenant) => new Calls(gateway, exchange, alias, tenant), card));
     },
   };
