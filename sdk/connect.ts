@@ -39,6 +39,7 @@ export function dial(address: string, options: ConnectOptions) {
   const { key, scope, retrySeconds, tls } = check(connectionSchema, { address, ...options }, "", ConfigError);
   const rpc = new Replicas("the gateway", address, { key, tls });
   const gateway = rpc.service(RunnelServiceDefinition, {
+    lasting: "serveTools",
     open(client) {
       // These come by the thousand, and a gRPC call of its own costs each a fifth of all that its Run does.
       const { ask, dispatch } = overLink(RunnelServiceDefinition, client);

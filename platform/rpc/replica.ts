@@ -17,7 +17,7 @@ export class Replica {
 
   constructor(
     readonly address: string,
-    private readonly dial: () => RpcClient,
+    readonly dial: () => RpcClient,
     private readonly healthService: string,
     private readonly onChecked: () => void,
   ) {

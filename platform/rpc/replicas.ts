@@ -19,6 +19,8 @@ export interface Routing<Definition extends ServiceDefinition> {
   open?: (client: RpcClient) => Service<Definition>;
   /** Calls of one slot go to one replica while that is up. Those without a slot stay together too. */
   slotOf?: (request: unknown) => number | undefined;
+  /** A two-way method whose streams stay with a replica that is shutting down, until it ends them itself. */
+  lasting?: keyof Definition["methods"];
 }
 
 /**
@@ -41,12 +43,14 @@ export class Replicas {
 
   service<Definition extends ServiceDefinition>(
     definition: Definition,
-    { open = (client) => client.service(definition), slotOf }: Routing<Definition> = {},
+    { open = (client) => client.service(definition), slotOf, lasting }: Routing<Definition> = {},
   ): Service<Definition> {
     const set = this.#target;
     if (set instanceof RpcClient) return open(set);
     const methods = Object.entries(definition.methods).map(([name, { requestStream, responseStream }]) => {
       const on = <Method>(replica: Replica) => replica.serviceBy(open)[name] as Method;
+      if (name === lasting)
+        return [name, duplex(set, (replica) => apart(replica, (client) => open(client)[name] as DuplexMethod))];
       return [name, requestStream ? duplex(set, on) : responseStream ? stream(set, on) : unary(set, on, slotOf)];
     });
     return Object.fromEntries(methods) as Service<Definition>;
@@ -91,6 +95,15 @@ function stream(set: ReplicaSet, on: (replica: Replica) => StreamMethod): Stream
     } finally {
       set.open--;
     }
+  };
+}
+
+/** Each stream has a connection of its own, which is not closed when the replica stops serving or leaves DNS. */
+function apart(replica: Replica, methodOf: (client: RpcClient) => DuplexMethod): DuplexMethod {
+  return (caller, context) => {
+    const client = replica.dial();
+    const close = (error?: Error): void => (client.close(), caller.close(error));
+    return methodOf(client)({ send: (message) => caller.send(message), close }, context);
   };
 }
 

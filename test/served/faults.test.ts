@@ -1,6 +1,9 @@
-import { describe, expect, test } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { MIB } from "../../core/limits.js";
+import { connect } from "../../sdk/index.js";
 import { calls, gate, sharedDeployment, until, WIRINGS } from "../harness/index.js";
+import { CLI, freePort, Program } from "../harness/program.js";
 import { caller, counted, DONE, offered, rawServer, serve } from "./servers.js";
 
 describe.runIf(WIRINGS.includes("five processes"))("served tools under faults", () => {
@@ -41,6 +44,29 @@ describe.runIf(WIRINGS.includes("five processes"))("served tools under faults", 
     expect(await run.settled()).toMatchObject(ONCE);
     expect(await agent.run()).toMatchObject(ONCE);
     expect(write.starts).toHaveLength(2);
+  });
+
+  test("a server that knows two gateways stays with the one that drains for as long as its call takes", async () => {
+    const port = await freePort();
+    const other = new Program([CLI, "serve", "gateway", "--port", String(port)], runnel.env);
+    onTestFinished(async () => void (await other.kill()));
+    await other.start();
+    // Until the deployment's own gateway answers again, the server can only choose the other.
+    runnel.programs.gateway.freeze();
+    const release = gate<string>();
+    const write = counted(() => release);
+    const client = connect(`${runnel.address},127.0.0.1:${port}`, { key: runnel.key });
+    onTestFinished(() => client.close());
+    await client.serveTools([write]).finally(() => runnel.programs.gateway.thaw());
+    const run = await caller(runnel, write).dispatch();
+    await until(() => write.starts.length);
+    const exited = other.kill("SIGTERM");
+    const second = await caller(runnel, write).dispatch();
+    // A Client takes its other calls from a gateway that has not been serving for this long.
+    await Promise.all([sleep(3500), until(() => write.starts.length === 2)]);
+    release.open("Written.");
+    expect(await exited).toBe(0);
+    for (const each of [run, second]) expect(await each.settled()).toMatchObject(ONCE);
   });
 
   test("a call that waits at a frozen gateway is given up, and is not delivered when the gateway wakes", async () => {
