@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { InvalidArgument } from "../core/errors.js";
 import type { Scope } from "../sdk/types.js";
-import { CALLS, KEY_CALLS, type Call, type Options } from "./calls.js";
+import { CALLS, ERASE_CALLS, KEY_CALLS, type Call, type Options } from "./calls.js";
 import type { GatewayFlags } from "./find-gateway.js";
 import { DATA_DIR, secondsFlag, textFlag } from "./flags.js";
 import { readSpec } from "./input.js";
@@ -73,6 +73,8 @@ export function addCallCommands(program: Command): void {
       printJson({ hash: versionOf(spec).hash, spec }, 2);
     });
   for (const call of CALLS) addCall(program, call);
+  const erase = program.command("erase").description("Stop and remove a Run, a Thread or a tenant, for good.");
+  for (const call of ERASE_CALLS) addCall(erase, call);
   const keys = program.command("keys").description("Create, list and revoke keys.");
   for (const call of KEY_CALLS) addCall(keys, call);
 }

@@ -229,6 +229,19 @@ export const CALLS: Call[] = [
   ),
 ];
 
+export const ERASE_CALLS: Call[] = [
+  onRun("run <runId>", "Erase a Run and all below it.", (client, [runId], options) => client.erase({ runId }, options)),
+  onRun("thread <runId>", "Erase every Run of its Thread.", (client, [thread], options) =>
+    client.erase({ thread }, options),
+  ),
+  {
+    usage: "tenant <name>",
+    about: "Erase a tenant's Runs, memory, Versions, aliases and MCP tokens.",
+    flags: [],
+    run: (client, [tenant]) => client.erase({ tenant }),
+  },
+];
+
 export const KEY_CALLS: Call[] = [
   {
     usage: "create",

@@ -93,6 +93,12 @@ function runService(service: ServiceName, flags: Flags): Promise<never> {
   });
 }
 
+async function rebuild(): Promise<void> {
+  const { settings, logger } = await setUp({});
+  const { rebuildReadModels } = await import("../wiring/rebuild.js");
+  console.log(`The read models are rebuilt. Runs: ${await rebuildReadModels(settings, logger)}.`);
+}
+
 export function addServerCommands(program: Command): void {
   const port = () => countFlag("--port <n>", "the gRPC port; 0 takes a free one", 0, 65535);
   const config = () => textFlag("--config <file>", "the executor's providers, tools and prices, as JSON or YAML");
@@ -118,4 +124,11 @@ export function addServerCommands(program: Command): void {
     .addOption(port())
     .addOption(config())
     .action(runService);
+
+  program
+    .command("projections")
+    .description("Look after the read models.")
+    .command("rebuild")
+    .description("Build them anew from the logs, with the projections service's settings. That may go on running.")
+    .action(rebuild);
 }

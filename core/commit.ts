@@ -1,7 +1,7 @@
 import { CommitHead, CommitSummary } from "../gen/runnel/internal/v1/log.js";
 import { Commit, Record, type Scope, type Standing } from "../gen/runnel/v1/record.js";
 import { encodeMessage } from "./encode.js";
-import { CorruptLog, NewerFormat } from "./errors.js";
+import { CorruptLog, NewerFormat, RunErased } from "./errors.js";
 import { sha256 } from "./ids.js";
 import { admitted, evolve } from "./run/evolve.js";
 import { standingOf } from "./run/standing.js";
@@ -113,11 +113,15 @@ export const decodeHead = (runId: string, data: Uint8Array): CommitHead & { stan
 export const decodeSummary = (runId: string, data: Uint8Array): CommitSummary & { standing: Standing } =>
   decodeWith(CommitSummary, runId, data);
 
+export const runErased = (runId: string): RunErased => new RunErased(`Run ${runId} has been erased.`);
+
+/** Throws `RunErased` for a tombstone, so that no reader takes it for more of the log. */
 export function decodeCommit(runId: string, data: Uint8Array): WholeCommit {
   const commit = decodeWith(Commit, runId, data);
   if (commit.runId !== runId || !commit.scope || commit.records.length === 0) {
     throw new CorruptLog(`The log of Run ${runId} holds a Commit that is empty or not its own.`);
   }
+  if (commit.standing.erased) throw runErased(runId);
   return commit as WholeCommit;
 }
 

@@ -60,6 +60,12 @@ export class LimitExceeded extends errorClass<{ limit: string }>("LimitExceeded"
 export class Unauthenticated extends errorClass("Unauthenticated", "UNAUTHENTICATED") {}
 export class AccessDenied extends errorClass("AccessDenied", "PERMISSION_DENIED") {}
 export class RunNotFound extends errorClass("RunNotFound", "NOT_FOUND") {}
+/** Whoever can do without a Run that is missing can do without one that was erased. */
+export class RunErased extends RunNotFound {
+  static {
+    this.prototype.name = "RunErased";
+  }
+}
 export class VersionNotFound extends errorClass("VersionNotFound", "NOT_FOUND") {}
 export class KeyNotFound extends errorClass("KeyNotFound", "NOT_FOUND") {}
 export class WaitNotFound extends errorClass("WaitNotFound", "NOT_FOUND") {}

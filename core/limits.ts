@@ -75,3 +75,6 @@ export const FOREACH_CONCURRENCY_MAX = 256;
 
 /** Ends a `loop` whose condition never holds, unless it sets its own `maxIterations`. */
 export const LOOP_ITERATIONS = 100;
+
+/** How long a gateway dispatches a Version from its cache, and so how long erasing a tenant waits at its end. */
+export const VERSION_TRUST_MS = 1000;

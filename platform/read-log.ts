@@ -1,5 +1,6 @@
 import assert from "node:assert";
 import { decodeCommit, type WholeCommit } from "../core/commit.js";
+import { RunNotFound } from "../core/errors.js";
 import type { RunState } from "../core/run/state.js";
 import type { Reach } from "../gen/runnel/internal/v1/log.js";
 import { Record, type Scope } from "../gen/runnel/v1/record.js";
@@ -75,16 +76,21 @@ export function ancestorsIn(commits: readonly WholeCommit[]): readonly string[] 
   return body?.$case === "runAdmitted" ? body.value.ancestors : [];
 }
 
-/** The earlier Runs of a Thread, nearest first. It reads further ahead the longer the caller goes on. */
+/** For a Run that was erased, whether or not its tombstone has expired. */
+export function unlessGone(error: unknown): undefined {
+  if (!(error instanceof RunNotFound)) throw error;
+}
+
+/** The earlier Runs of a Thread, nearest first, less those erased. It reads further ahead the longer the caller goes on. */
 export async function* readAncestors(log: LogService, reach: Reach, nearest: readonly string[]) {
   for (let ahead = 1; nearest.length > 0; ahead *= 2) {
     const reads = nearest.slice(0, ahead).map((runId) => ({ runId, reach, read: readCommits(log, { runId, reach }) }));
     // A log that the caller never gets to must not fail it.
     for (const { read } of reads) read.catch(() => undefined);
     for (const { read, ...target } of reads) {
-      const commits = await read;
-      nearest = ancestorsIn(commits);
-      yield { target, commits };
+      const commits = await read.catch(unlessGone);
+      nearest = commits ? ancestorsIn(commits) : nearest.slice(1);
+      if (commits) yield { target, commits };
     }
   }
 }

@@ -12,7 +12,7 @@ import { underActiveSpan } from "./active-trace.js";
 import { SpecBuilder } from "./draft.js";
 import type { WatchEvent } from "./live-text.js";
 import { runRecordOf, type RunRecord } from "./records.js";
-import { contentFrom, contextFrom, filterFrom, OPTIONS } from "./requests.js";
+import { contentFrom, contextFrom, filterFrom, OPTIONS, subjectFrom } from "./requests.js";
 import type { ServeToolsOptions, ToolServer } from "./serve-tools.js";
 import { Transport, type TransportOptions } from "./transport.js";
 import type * as sdk from "./types.js";
@@ -342,6 +342,17 @@ export class Client implements AsyncDisposable {
     const t = this.#transport;
     const request = { ...OPTIONS.none(options), scope: t.scopeOf(options) };
     await t.call(options, (call) => t.gateway.signOut(request, call));
+  }
+
+  /** Stops and removes Runs for good, and says how many. It returns when all is gone, and is safe to repeat. */
+  async erase(
+    subject: sdk.EraseSubject & sdk.CallOptions,
+    callOptions: sdk.CallOptions = {},
+  ): Promise<{ runs: number }> {
+    const t = this.#transport;
+    const options = { ...subject, ...callOptions };
+    const request = { subject: subjectFrom(OPTIONS.erase(options)), scope: t.scopeOf(options) };
+    return t.call(options, (call) => t.gateway.erase(request, call));
   }
 
   /** Makes a tenant key or a service key. It is not retried, as each try would make another. */

@@ -100,6 +100,7 @@ export const OPTIONS = {
   }),
   send: optionsOf({ queue: z.enum(["steer", "followUp", "nextRun"]).default("steer"), idempotencyKey }),
   interrupt: optionsOf({ reason: text, by: text }),
+  erase: optionsOf({ runId: z.string().optional(), thread: z.string().optional(), tenant: z.string().optional() }),
   createKey: optionsOf({ name: text, tenant: text, service: z.boolean().default(false), permissions }),
   createToken: optionsOf({ permissions, ttlSeconds: z.number().optional() }),
 };
@@ -126,4 +127,15 @@ export function contextFrom(context: ValidationContext | undefined): api.Validat
       approvalSelectors: [...(context.approvalSelectors ?? [])],
     })
   );
+}
+
+export function subjectFrom(
+  asked: Partial<Record<"runId" | "thread" | "tenant", string>>,
+): api.EraseRequest["subject"] {
+  const subjects = (["runId", "thread", "tenant"] as const).flatMap(($case) => {
+    const value = asked[$case];
+    return value === undefined ? [] : { $case, value };
+  });
+  if (subjects.length !== 1) throw new InvalidArgument("`erase` takes exactly one of `runId`, `thread` and `tenant`.");
+  return subjects[0];
 }

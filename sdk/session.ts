@@ -6,10 +6,11 @@ import type { ExportOptions } from "../services/projections/export/options.js";
 import { prepareA2a, type A2aOptions } from "../wiring/a2a.js";
 import { prepareExecutor, type RuntimeOptions } from "../wiring/executor.js";
 import { prepareExports } from "../wiring/exports.js";
+import { keepingOf, type KeepingOptions } from "../wiring/keeping.js";
 import { Client } from "./client.js";
 import { memoryStore, type Store } from "./stores.js";
 
-export interface SessionOptions extends RuntimeOptions, ExportOptions {
+export interface SessionOptions extends RuntimeOptions, ExportOptions, KeepingOptions {
   /** `memoryStore()` unless set. */
   store?: Store;
   /** The Scope of calls that name none. The tenant is "local" unless set. */
@@ -27,14 +28,16 @@ export async function session(
   model: ModelClient | readonly ModelClient[],
   options: SessionOptions = {},
 ): Promise<Session> {
-  const { store = memoryStore(), tenant = "local", principal, langsmith, telemetry, a2a, ...runtime } = options;
+  const { store = memoryStore(), tenant = "local", principal, langsmith, telemetry, a2a, ...rest } = options;
+  const { blob, retentionDays, tombstoneDays, ...runtime } = rest;
+  const keeping = keepingOf({ blob, retentionDays, tombstoneDays });
   if (!tenant) throw new ConfigError("options: tenant is empty.");
   const startExecutor = prepareExecutor([model].flat(), runtime);
   const startExports = prepareExports({ langsmith, telemetry }, runtime.http);
   const startA2a = prepareA2a(a2a);
   const logger = createLogger(process.env.RUNNEL_LOG_LEVEL || "error");
-  const open = await store.open(logger);
-  const exports = await startExports(open.storage, logger).catch(async (error: unknown) => {
+  const open = await store.open(logger, keeping);
+  const exports = await startExports(open.storage, logger, keeping.blob).catch(async (error: unknown) => {
     await open.close();
     throw error;
   });

@@ -1,6 +1,8 @@
 import { resolve } from "node:path";
+import { ConfigError } from "../core/errors.js";
 import { SchedulerServiceDefinition } from "../gen/runnel/internal/v1/scheduler.js";
 import { RunnelServiceDefinition } from "../gen/runnel/v1/runnel.js";
+import { Blobs } from "../platform/blobs/blobs.js";
 import type { Database } from "../platform/database/database.js";
 import type { Logger } from "../platform/logger.js";
 import type { StreamMethod, UnaryMethod } from "../platform/rpc/service.js";
@@ -9,6 +11,7 @@ import { memoryStorage } from "../platform/storage/memory.js";
 import type { Storage } from "../platform/storage/storage.js";
 import { newKeySecret } from "../services/gateway/keys.js";
 import { LEASE_SECONDS, startBackend } from "../wiring/backend.js";
+import { keepingOf, type Keeping } from "../wiring/keeping.js";
 import { dial, type ConnectOptions } from "./connect.js";
 
 export interface OpenStore {
@@ -24,8 +27,13 @@ export interface OpenStore {
 
 /** Where a session's Runs live. Several sessions may use one store, one after another or at once. */
 export interface Store {
-  open(logger: Logger): Promise<OpenStore>;
+  open(logger: Logger, keeping?: Keeping): Promise<OpenStore>;
 }
+
+const describe = ({ blob, retentionDays, tombstoneDays }: Keeping): string =>
+  JSON.stringify([blob.map((store) => (store === "jetstream" ? store : store.name)), retentionDays, tombstoneDays]);
+const DEFAULT_KEEPING = keepingOf({});
+const KEEPING_OPTIONS = "`blob`, `retentionDays` and `tombstoneDays`";
 
 /** Copies each reply as gRPC would, so that both wirings give the same shape and a caller cannot change a cache. */
 function copying(gateway: GatewayService): GatewayService {
@@ -46,23 +54,29 @@ function copying(gateway: GatewayService): GatewayService {
 interface Parts {
   storage: Storage;
   openDatabase: () => Promise<Database>;
+  volatile?: boolean;
   close?: () => Promise<void>;
 }
 
 /** Its services run in this process, from its first session's start to its last one's end. */
 function ownStore(openParts: (logger: Logger) => Promise<Parts>): Store {
   let sessions = 0;
+  let kept = "";
   let opening: Promise<OpenStore> | undefined;
   let closing: Promise<unknown> = Promise.resolve();
 
-  async function start(logger: Logger): Promise<OpenStore> {
+  async function start(logger: Logger, keeping: Keeping): Promise<OpenStore> {
+    kept = describe(keeping);
     await closing;
-    const { storage, openDatabase, close } = await openParts(logger);
+    const { storage, openDatabase, volatile, close } = await openParts(logger);
     const key = newKeySecret();
     try {
       const backend = await startBackend({
         storage,
         openDatabase,
+        volatile,
+        blobs: await new Blobs(storage, keeping.blob, logger).check(),
+        retention: keeping.retentionDays ? keeping : undefined,
         rootKey: key,
         logger,
         leaseMs: LEASE_SECONDS * 1000,
@@ -96,10 +110,12 @@ function ownStore(openParts: (logger: Logger) => Promise<Parts>): Store {
   }
 
   return {
-    async open(logger) {
+    async open(logger, keeping = DEFAULT_KEEPING) {
+      if (opening && describe(keeping) !== kept)
+        throw new ConfigError(`options: ${KEEPING_OPTIONS} must be those of the sessions that have this store open.`);
       sessions++;
       try {
-        return { ...(await (opening ??= start(logger))), close: leave };
+        return { ...(await (opening ??= start(logger, keeping))), close: leave };
       } catch (error) {
         await leave();
         throw error;
@@ -112,7 +128,7 @@ function ownStore(openParts: (logger: Logger) => Promise<Parts>): Store {
 export function memoryStore(): Store {
   const storage = memoryStorage();
   const openDatabase = async () => (await import("../platform/database/pglite.js")).openPglite();
-  return ownStore(() => Promise.resolve({ storage, openDatabase }));
+  return ownStore(() => Promise.resolve({ storage, openDatabase, volatile: true }));
 }
 
 /** Durable, in a folder, on a JetStream that it starts and stops. One process at a time can have it open. */
@@ -127,7 +143,9 @@ export function localStore(dir: string): Store {
 /** Joins a deployment as one more executor. The key must be a service key with the admin permission. */
 export function clusterStore({ address, ...options }: { address: string } & Omit<ConnectOptions, "scope">): Store {
   return {
-    async open() {
+    async open(_, keeping = DEFAULT_KEEPING) {
+      if (describe(keeping) !== describe(DEFAULT_KEEPING))
+        throw new ConfigError(`options: with a clusterStore, ${KEEPING_OPTIONS} are the deployment's settings.`);
       const { logAt } = await import("../wiring/remote.js");
       const { rpc, ...dialled } = dial(address, options);
       return {

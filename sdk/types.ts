@@ -114,3 +114,6 @@ export interface RunPage {
   /** `null` on the last page. */
   nextPageToken: string | null;
 }
+
+/** A root with all below it; any Run of a Thread, for every branch of that; or a tenant. */
+export type EraseSubject = { runId: string } | { thread: string } | { tenant: string };

@@ -1,6 +1,8 @@
+import type { Blobs } from "../platform/blobs/blobs.js";
 import type { Database } from "../platform/database/database.js";
 import type { Logger } from "../platform/logger.js";
 import type { Storage } from "../platform/storage/storage.js";
+import type { Retention } from "../services/gateway/erasure/retention.js";
 import { startGateway, type Gateway } from "../services/gateway/service.js";
 import { Log } from "../services/log/service.js";
 import { Projections } from "../services/projections/service.js";
@@ -12,6 +14,10 @@ export const LEASE_SECONDS = 10;
 export interface BackendOptions {
   storage: Storage;
   openDatabase: () => Promise<Database>;
+  /** The database is in memory. */
+  volatile?: boolean | undefined;
+  blobs?: Blobs;
+  retention?: Retention | undefined;
   rootKey: string;
   logger: Logger;
   leaseMs: number;
@@ -32,17 +38,32 @@ export interface Backend {
 export async function startBackend({
   storage,
   openDatabase,
+  volatile,
+  blobs,
+  retention,
   rootKey,
   logger,
   leaseMs,
   alone,
   maxQueuedRuns,
 }: BackendOptions): Promise<Backend> {
-  const log = new Log(storage);
+  const log = new Log(storage, blobs);
   const scheduler = new Scheduler({ storage, log, logger, leaseMs, alone });
-  const projections = new Projections({ storage, logger, openDatabase });
-  const gateway = await startGateway({ storage, log, scheduler, projections, maxQueuedRuns, rootKey });
-  await scheduler.start();
+  const projections = new Projections({ storage, logger, openDatabase, volatile });
+  const gateway = await startGateway({
+    storage,
+    log,
+    scheduler,
+    projections,
+    maxQueuedRuns,
+    rootKey,
+    logger,
+    retention,
+  });
+  await scheduler.start().catch((error: unknown) => {
+    gateway.close();
+    throw error;
+  });
   scheduler.ended.catch((error: unknown) => logger.fatal({ err: error }, "the scheduler has stopped"));
   return {
     gateway,

@@ -1,6 +1,7 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { ModelClient } from "../core/model.js";
+import { Blobs } from "../platform/blobs/blobs.js";
 import { openPostgres } from "../platform/database/postgres.js";
 import type { Logger } from "../platform/logger.js";
 import { RpcServer } from "../platform/rpc/server.js";
@@ -10,6 +11,7 @@ import { startBackend } from "./backend.js";
 import { devFiles } from "./dev-files.js";
 import { prepareExecutor, type RuntimeOptions } from "./executor.js";
 import { exportOptionsIn, prepareExports } from "./exports.js";
+import { blobStoresIn, retentionIn } from "./keeping.js";
 import { openLocalDatabase, openLocalStorage } from "./local.js";
 import { openMetrics } from "./metrics/open.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
@@ -54,6 +56,7 @@ export async function dev({
 }: DevOptions): Promise<Running & { key: string }> {
   const startExecutor = prepareExecutor(models, options);
   const startExports = prepareExports(exportOptionsIn(settings), options.http);
+  const [stores, retention] = [blobStoresIn(settings), retentionIn(settings)];
   const { NATS_URL, DATABASE_URL } = settings;
   let rootKey = "";
   const running = await Lifetime.of(async (lifetime) => {
@@ -64,7 +67,8 @@ export async function dev({
     const storage = NATS_URL
       ? lifetime.add(await openStorageAt(NATS_URL, settings, logger))
       : lifetime.add(await openLocalStorage(dataDir, logger)).storage;
-    lifetime.add(await startExports(storage, logger));
+    const blobs = await new Blobs(storage, stores, logger).check();
+    lifetime.add(await startExports(storage, logger, stores));
 
     const openDatabase = async () =>
       DATABASE_URL ? openPostgres(DATABASE_URL, logger, serverLinksIn(settings)) : openLocalDatabase(dataDir);
@@ -73,6 +77,8 @@ export async function dev({
       await startBackend({
         storage,
         openDatabase,
+        blobs,
+        retention,
         rootKey,
         logger,
         leaseMs,

@@ -2,12 +2,12 @@ import { unescape } from "node:querystring";
 import { z } from "zod";
 import { check } from "../core/check.js";
 import { ConfigError } from "../core/errors.js";
+import { Blobs, type BlobStores } from "../platform/blobs/blobs.js";
 import { Egress } from "../platform/egress/egress.js";
 import type { HttpOptions } from "../platform/egress/options.js";
 import type { Logger } from "../platform/logger.js";
 import type { SharedStorage } from "../platform/storage/shared-storage.js";
 import type { RunAddress, Storage } from "../platform/storage/storage.js";
-import { getBlob } from "../services/log/blobs.js";
 import { openTelemetry } from "../services/projections/export/open-telemetry.js";
 import { exportSchema, headerValue, httpUrl, type ExportOptions } from "../services/projections/export/options.js";
 
@@ -75,9 +75,9 @@ export function exportOptionsIn(settings: ExportSettings): ExportOptions {
 export function prepareExports(
   options: ExportOptions,
   http?: HttpOptions,
-): (storage: Storage | undefined, logger: Logger) => Promise<{ close(): Promise<void> }> {
+): (storage: Storage | undefined, logger: Logger, stores: BlobStores) => Promise<{ close(): Promise<void> }> {
   const checked = check(exportSchema, options, "options", ConfigError);
-  return async (storage, logger) => {
+  return async (storage, logger, stores) => {
     if (!checked.langsmith && !checked.telemetry) return { close: () => Promise.resolve() };
     if (!storage) {
       throw new ConfigError(
@@ -86,22 +86,23 @@ export function prepareExports(
       );
     }
     const { openExports } = await import("../services/projections/export/exports.js");
-    return openExports(checked, exporterOptions(storage, logger), new Egress(http));
+    return openExports(checked, exporterOptions(storage, logger, stores), new Egress(http));
   };
 }
 
 /** As `prepareExports`, for one of several processes that are given the same options. */
 export function prepareElectedExports(
   options: ExportOptions,
-): (storage: SharedStorage, logger: Logger) => Promise<{ close(): Promise<void> }> {
+): (storage: SharedStorage, logger: Logger, stores: BlobStores) => Promise<{ close(): Promise<void> }> {
   const checked = check(exportSchema, options, "options", ConfigError);
-  return async (storage, logger) => {
+  return async (storage, logger, stores) => {
     if (!checked.langsmith && !checked.telemetry) return { close: () => Promise.resolve() };
     const { electExports } = await import("../services/projections/export/elected-exports.js");
-    return electExports(checked, exporterOptions(storage, logger));
+    return electExports(checked, exporterOptions(storage, logger, stores));
   };
 }
 
-function exporterOptions<Given extends Storage>(storage: Given, logger: Logger) {
-  return { storage, logger, readBlob: (run: RunAddress, hash: string) => getBlob(storage, run, hash) };
+function exporterOptions<Given extends Storage>(storage: Given, logger: Logger, stores: BlobStores) {
+  const blobs = new Blobs(storage, stores);
+  return { storage, logger, readBlob: (run: RunAddress, hash: string) => blobs.get(run, hash) };
 }

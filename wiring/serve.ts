@@ -4,6 +4,7 @@ import { sha256 } from "../core/ids.js";
 import { DEFAULT_LIMITS } from "../core/limits.js";
 import { ProjectionsServiceDefinition } from "../gen/runnel/internal/v1/projections.js";
 import { SchedulerServiceDefinition } from "../gen/runnel/internal/v1/scheduler.js";
+import { Blobs } from "../platform/blobs/blobs.js";
 import { openPostgres } from "../platform/database/postgres.js";
 import type { Logger } from "../platform/logger.js";
 import { Replicas } from "../platform/rpc/replicas.js";
@@ -19,6 +20,7 @@ import { prepareExecutor } from "./executor.js";
 import { exportOptionsIn, prepareElectedExports } from "./exports.js";
 import type { Gauges } from "./metrics/gauges.js";
 import { openMetrics } from "./metrics/open.js";
+import { blobStoresIn, retentionIn } from "./keeping.js";
 import { Lifetime, openStorageAt, type Running } from "./process.js";
 import { addGateway, addLog, logAt } from "./remote.js";
 import { PORTS, required, type ServiceName, type Settings } from "./settings.js";
@@ -73,6 +75,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
         ...links,
         projections,
         rootKey,
+        retention: retentionIn(settings),
         maxQueuedRuns: settings.RUNNEL_MAX_QUEUED_RUNS,
         storage: await openStorage(),
       }),
@@ -87,8 +90,10 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
   },
 
   async log(parts) {
-    const { logger, server, guard, openStorage } = parts;
-    const log = new Log(await openStorage());
+    const { settings, logger, server, guard, openStorage } = parts;
+    const stores = blobStoresIn(settings);
+    const storage = await openStorage();
+    const log = new Log(storage, await new Blobs(storage, stores, logger).check());
     parts.metrics?.log(log);
     addLog(server, log, guard, logger);
     drainFirst(parts);
@@ -132,7 +137,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
     const openDatabase = () => Promise.resolve(openPostgres(url, logger, serverLinksIn(settings)));
     const startExports = prepareElectedExports(exportOptionsIn(settings));
     const storage = await openStorage();
-    lifetime.add(await startExports(storage, logger));
+    lifetime.add(await startExports(storage, logger, blobStoresIn(settings)));
     const projections = lifetime.add(new Projections({ storage, logger, openDatabase }));
     parts.metrics?.projections(projections);
     projections.start();

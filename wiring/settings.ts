@@ -5,6 +5,7 @@ import { addressesSchema } from "../platform/rpc/addresses.js";
 import { A2A_SETTINGS } from "./a2a.js";
 import { LEASE_SECONDS } from "./backend.js";
 import { EXPORT_SETTINGS } from "./exports.js";
+import { KEEPING_SETTINGS } from "./keeping.js";
 import { TLS_SETTINGS } from "./tls.js";
 
 export const PORTS = { gateway: 7420, log: 7421, scheduler: 7422, executor: 7423, projections: 7424 } as const;
@@ -36,6 +37,7 @@ const settingsSchema = z.object({
   RUNNEL_LEASE_SECONDS: z.coerce.number().min(0.1).max(3600).default(LEASE_SECONDS),
   RUNNEL_DRAIN_SECONDS: z.coerce.number().min(0).max(3600).default(5),
   RUNNEL_LOG_LEVEL: z.enum(["silent", "fatal", "error", "warn", "info", "debug", "trace"]).default("info"),
+  ...KEEPING_SETTINGS,
   ...TLS_SETTINGS,
   ...A2A_SETTINGS,
   ...EXPORT_SETTINGS,

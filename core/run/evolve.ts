@@ -102,6 +102,8 @@ function apply(state: RunState, body: Body): void {
   switch (body.$case) {
     case "runAdmitted":
       throw new Illegal("the Run is already admitted");
+    case "runErased":
+      throw new Illegal("a tombstone has a Commit of its own");
     case "attemptStarted":
       must(!state.held && body.value.attempt === state.attempt + 1, "Attempt % does not lead to it", state.attempt);
       state.attempt = body.value.attempt;

@@ -15,6 +15,7 @@ export function standingOf(state: RunState): Standing {
     overrunTimeMs: orNever(overrunTimeOf(state)),
     crashes: state.crashes,
     held: state.held,
+    erased: false,
     nextModel:
       state.held || state.settlement || state.calls.length > 0
         ? ""

@@ -14,13 +14,15 @@ class MemoryStorage implements Storage {
   readonly streams = 1;
   readonly #stream: StoredCommit[] = [];
   readonly #runs = new Map<string, StoredCommit[]>();
+  readonly #tenants = new Map<string, string>();
   readonly #values = new Map<string, Uint8Array>();
   readonly #live: Receivers = new Listeners();
   readonly #deltas: Receivers = new Listeners();
   readonly #tails = new Set<() => void>();
+  #head = 0;
   #closed = false;
 
-  async append({ runId }: RunAddress, after: number, data: Uint8Array): Promise<number | undefined> {
+  async append({ tenant, runId }: RunAddress, after: number, data: Uint8Array): Promise<number | undefined> {
     this.#checkOpen();
     checkRunId(runId);
     checkPosition(after);
@@ -30,9 +32,10 @@ class MemoryStorage implements Storage {
       const successor = log[indexAfter(log, after)];
       return successor && Buffer.compare(successor.data, data) === 0 ? successor.position : undefined;
     }
-    const commit = { runId, stream: 0, position: this.#stream.length + 1, data: new Uint8Array(data) };
+    const commit = { runId, stream: 0, position: ++this.#head, data: new Uint8Array(data) };
     log.push(commit);
     this.#runs.set(runId, log);
+    if (after === 0) this.#tenants.set(runId, tenant);
     this.#stream.push(commit);
     send(this.#live, runId, commit.data);
     for (const wake of this.#tails) wake();
@@ -46,13 +49,31 @@ class MemoryStorage implements Storage {
     return pageFrom(log, indexAfter(log, after));
   }
 
+  async purge({ tenant, runId }: RunAddress, before: number): Promise<void> {
+    this.#checkOpen();
+    checkRunId(runId);
+    checkPosition(before);
+    const log = this.#runs.get(runId);
+    if (!log || this.#tenants.get(runId) !== tenant) return;
+    for (const { position } of log.splice(0, indexAfter(log, before - 1)))
+      this.#stream.splice(indexAfter(this.#stream, position - 1), 1);
+    if (log.length > 0) return;
+    this.#runs.delete(runId);
+    this.#tenants.delete(runId);
+  }
+
+  async runs(tenant: string): Promise<string[]> {
+    this.#checkOpen();
+    return [...this.#tenants].flatMap(([runId, owner]) => (owner === tenant ? runId : []));
+  }
+
   async heads(): Promise<number[]> {
     this.#checkOpen();
-    return [this.#stream.length];
+    return [this.#head];
   }
 
   async tail(...[after, handler, signal]: Parameters<Storage["tail"]>): Promise<void> {
-    checkCheckpoint(after, [this.#stream.length]);
+    checkCheckpoint(after, [this.#head]);
     let position = after[0] ?? 0;
     let resume = () => {};
     const wake = () => resume();
@@ -62,8 +83,8 @@ class MemoryStorage implements Storage {
       // The handler never runs inside the call that starts the tail.
       await Promise.resolve();
       while (!signal.aborted && !this.#closed) {
-        const { commits } = pageFrom(this.#stream, position);
-        position += commits.length;
+        const { commits } = pageFrom(this.#stream, indexAfter(this.#stream, position));
+        position = commits.at(-1)?.position ?? position;
         await (commits.length > 0 ? handler(commits) : new Promise<void>((resolve) => (resume = resolve)));
       }
     } finally {

@@ -47,6 +47,15 @@ export interface Storage {
   /** A Run's Commits after a position, whichever tenant owns it: a few MiB at most, and none for an unknown Run. */
   read(runId: string, after: number): Promise<Page>;
 
+  /**
+   * Removes a Run's Commits before a position, for tails too. The last Commit of a stream must stay, since a reader
+   * knows by it that it has caught up.
+   */
+  purge(run: RunAddress, before: number): Promise<void>;
+
+  /** The ids of a tenant's Runs, in no set order. */
+  runs(tenant: string): Promise<string[]>;
+
   /** The last position of each stream. */
   heads(): Promise<number[]>;
 

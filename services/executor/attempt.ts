@@ -1,5 +1,5 @@
 import { decodeCommit } from "../../core/commit.js";
-import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
+import { CorruptLog, NewerFormat, RunErased, RunNotFound } from "../../core/errors.js";
 import { Draft } from "../../core/run/draft.js";
 import { isInFlight } from "../../core/run/evolve-programs.js";
 import type { RunState } from "../../core/run/state.js";
@@ -79,7 +79,7 @@ export class Attempt {
       this.host.warm.keep({ run: this.#run, history: this.#history });
       return release;
     } catch (error) {
-      if (this.#revoked || (this.#handingBack && mayPass(error))) return undefined;
+      if (this.#revoked || error instanceof RunErased || (this.#handingBack && mayPass(error))) return undefined;
       this.host.runtime.logger.error({ runId, err: error }, "an Attempt cannot go on");
       return error instanceof CorruptLog ? "corrupt" : error instanceof NewerFormat ? "declined" : "fault";
     } finally {

@@ -6,7 +6,7 @@ import type { RunState } from "../../core/run/state.js";
 import type { Spec } from "../../core/spec/types.js";
 import { Transcript } from "../../core/transcript.js";
 import { settlementOf } from "../../core/views/messages.js";
-import { readAncestors, wholeRecords } from "../../platform/read-log.js";
+import { readAncestors, unlessGone, wholeRecords } from "../../platform/read-log.js";
 import type { LogService } from "../../platform/rpc/services.js";
 
 export interface History {
@@ -55,8 +55,10 @@ export async function loadHistory(log: LogService, state: RunState, spec: Spec):
     if (history.historyCut) break;
     // Continuing a Run must not be a way to show the model what the policy kept from it.
     if (settlementOf(commits.at(-1)?.records ?? [])?.failure?.code === "PolicyDenied") continue;
+    const whole = await wholeRecords(log, target, commits).catch(unlessGone);
+    if (!whole) continue;
     const transcript = new Transcript();
-    for (const record of await wholeRecords(log, target, commits)) transcript.add(record);
+    for (const record of whole) transcript.add(record);
     runs.push({ runId: target.runId, transcript });
     const summary = transcript.marks.findLast((mark) => "summary" in mark);
     wanted = wanted === undefined ? summary && summary.kept - summary.at : wanted - transcript.entries.length;

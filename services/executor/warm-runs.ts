@@ -26,7 +26,9 @@ export class WarmRuns {
 
   keep(loaded: Loaded): void {
     const { run } = loaded;
-    if (run.isRead && !run.state.settlement && run.state.headSeq >= RECORDS_MIN) this.#runs.set(run.runId, loaded);
+    if (!run.isRead || run.state.settlement || run.state.headSeq < RECORDS_MIN) return;
+    // An earlier Run may be erased before this one wakes.
+    this.#runs.set(run.runId, loaded.history?.historyRuns ? { run, history: undefined } : loaded);
   }
 
   take(runId: string): Loaded | undefined {

@@ -1,20 +1,17 @@
 import assert from "node:assert";
 import { randomUUID } from "node:crypto";
-import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { admissionOf } from "../../core/admission.js";
 import { check } from "../../core/check.js";
 import type { WholeCommit } from "../../core/commit.js";
 import { AccessDenied, InvalidArgument, RunWaiting } from "../../core/errors.js";
 import { keyedRunId } from "../../core/ids.js";
-import { MIB } from "../../core/limits.js";
 import { needsOutside } from "../../core/run/state.js";
-import type { Spec } from "../../core/spec/types.js";
 import { answerOf, errorOf, settlementOf } from "../../core/views/messages.js";
 import type { Admit } from "../../gen/runnel/internal/v1/log.js";
 import type { Standing } from "../../gen/runnel/v1/record.js";
 import { DispatchRequest } from "../../gen/runnel/v1/runnel.js";
-import { readState, wholeRecords, type Target } from "../../platform/read-log.js";
+import { readState, unlessGone, wholeRecords, type Target } from "../../platform/read-log.js";
 import type { CallContext } from "../../platform/rpc/service.js";
 import type { GatewayService, LogService } from "../../platform/rpc/services.js";
 import { mustHave, type Grant } from "./access.js";
@@ -23,6 +20,7 @@ import { fitsInReply } from "./paging.js";
 import type { Parts } from "./parts.js";
 import { checkedContent, idempotencyKey, name, runIdOf } from "./requests.js";
 import { openDescendants } from "./tree.js";
+import { VersionCache } from "./version-cache.js";
 
 const TEN_YEARS_SECONDS = 3650 * 24 * 60 * 60;
 
@@ -65,16 +63,7 @@ export function dispatchCalls(
   publish: GatewayService["publish"],
 ): Pick<GatewayService, "dispatch" | "ask"> {
   const { log, access, feeds, secret, backlog } = parts;
-  const specs = new LRUCache<string, Spec>({ maxSize: 64 * MIB });
-
-  async function versionFor(tenant: string, version: string): Promise<[hash: string, spec: Spec]> {
-    const cached = specs.get(`${version}/${tenant}`);
-    if (cached) return [version, cached];
-    const { hash, specJson } = await log.getVersion({ tenant, version });
-    const spec = JSON.parse(specJson) as Spec;
-    specs.set(`${hash}/${tenant}`, spec, { size: specJson.length + 1024 });
-    return [hash, spec];
-  }
+  const versions = new VersionCache(log);
 
   async function prepare(
     { caller, reach, ...grant }: Grant,
@@ -88,7 +77,7 @@ export function dispatchCalls(
     const predecessor = request.continues
       ? await readState(log, { runId: runIdOf(request.continues), reach })
       : undefined;
-    const [hash, spec] = await versionFor(reach.tenant, asked.version);
+    const { hash, spec } = await versions.get(reach.tenant, asked.version);
     if (caller.threadId && predecessor?.admission.versionHash !== hash) {
       throw new AccessDenied("A token can only continue its own Thread, with the same Version.");
     }
@@ -111,7 +100,8 @@ export function dispatchCalls(
   async function awaitPredecessor(asked: string, target: Target, signal: AbortSignal | undefined): Promise<void> {
     const { settlement, headSeq, admission } = await readState(log, target);
     if (settlement) return;
-    if (admission.ancestors[0]) await awaitPredecessor(asked, { ...target, runId: admission.ancestors[0] }, signal);
+    if (admission.ancestors[0])
+      await awaitPredecessor(asked, { ...target, runId: admission.ancestors[0] }, signal).catch(unlessGone);
     const inbox = feeds.join(target.runId);
     try {
       inbox.markStale();
@@ -149,7 +139,9 @@ export function dispatchCalls(
       try {
         if (!(await admit(target, admission))) inbox.markStale();
         if (request.continues)
-          await awaitPredecessor(runId, { ...target, runId: runIdOf(request.continues) }, context?.signal);
+          await awaitPredecessor(runId, { ...target, runId: runIdOf(request.continues) }, context?.signal).catch(
+            unlessGone,
+          );
         for await (const { commits, atHead } of follow(log, inbox, target, 0, context?.signal)) {
           for (const commit of commits) all.push(commit);
           const head = all.at(-1)?.standing;

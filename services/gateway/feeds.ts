@@ -70,7 +70,8 @@ export class Inbox {
   }
 
   add(commit: LiveCommit): void {
-    if ((this.#bytes += commit.bytes) > BACKLOG_BYTES_MAX) {
+    if (commit.standing.erased) this.liveCall = undefined;
+    if (commit.standing.erased || (this.#bytes += commit.bytes) > BACKLOG_BYTES_MAX) {
       this.take();
       return this.markStale();
     }

@@ -1,12 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { AccessDenied } from "../../core/errors.js";
 import { Grants } from "../../platform/grants.js";
+import type { Logger } from "../../platform/logger.js";
 import type { GatewayService, LogService, ProjectionsService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { Access } from "./access.js";
 import { Backlog } from "./backlog.js";
 import { controlCalls } from "./control-calls.js";
 import { dispatchCalls } from "./dispatch-calls.js";
+import { eraseCall } from "./erasure/erase-call.js";
+import { Eraser } from "./erasure/eraser.js";
+import { keepRetention, type Retention } from "./erasure/retention.js";
 import { Feeds } from "./feeds.js";
 import { keyCalls } from "./key-calls.js";
 import { Keys } from "./keys.js";
@@ -23,6 +27,9 @@ export interface GatewayOptions {
   projections: ProjectionsService;
   /** A service key with every permission. */
   rootKey: string;
+  logger: Logger;
+  /** Unset where the read models must not be opened unasked. Tombstones then stay. */
+  retention?: Retention | undefined;
   /** For each tenant. No cap unless set. */
   maxQueuedRuns?: number | undefined;
 }
@@ -44,6 +51,8 @@ export async function startGateway({
   scheduler,
   projections,
   rootKey,
+  logger,
+  retention,
   maxQueuedRuns = Infinity,
 }: GatewayOptions): Promise<Gateway> {
   const secret = await storage.create("deployment.secret", randomBytes(32));
@@ -52,6 +61,10 @@ export async function startGateway({
   const backlog = new Backlog(log, scheduler, maxQueuedRuns);
   const parts = { backlog, log, scheduler, projections, access, keys, feeds: new Feeds(storage), secret };
   const tools = new ToolHost(parts);
+  const erasing = { storage, log, projections, logger };
+  const eraser = new Eraser(erasing);
+  void eraser.finishOwed();
+  if (retention) void keepRetention(eraser, erasing, retention);
   const publishing = publishCalls(parts, () => tools.announced());
   return {
     service: {
@@ -61,6 +74,7 @@ export async function startGateway({
       ...readCalls(parts),
       ...controlCalls(parts),
       ...signInCalls(parts, new Grants(storage)),
+      ...eraseCall(parts, eraser),
       ...keyCalls(parts),
       serveTools: tools.serveTools,
     },
@@ -73,6 +87,7 @@ export async function startGateway({
     drain: (drainMs) => tools.drain(drainMs),
     close() {
       tools.close();
+      eraser.close();
       parts.feeds.close();
     },
   };

@@ -1,5 +1,6 @@
-import { decodeCommit, foldCommit } from "../../core/commit.js";
+import { decodeCommit, foldCommit, runErased } from "../../core/commit.js";
 import { AccessDenied } from "../../core/errors.js";
+import { tombstoneIn } from "../../core/remains.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Reach } from "../../gen/runnel/internal/v1/log.js";
 import type { StoredCommit } from "../../platform/storage/storage.js";
@@ -30,6 +31,19 @@ export class FoldedRun {
 
   /** Checks the reach as soon as the owner is known, so that a stranger learns nothing else of the log. */
   fold(commits: readonly StoredCommit[], reach: Reach | undefined): void {
+    try {
+      this.#fold(commits, reach);
+    } catch (error) {
+      // A tombstone counts even behind what cannot be read.
+      const last = commits.at(-1);
+      const tombstone = last && tombstoneIn(last.data);
+      if (!tombstone) throw error;
+      if (reach) this.#checkOwner(reach, tombstone.tenant, tombstone.kept.threadId || this.runId);
+      throw runErased(this.runId);
+    }
+  }
+
+  #fold(commits: readonly StoredCommit[], reach: Reach | undefined): void {
     this.check(reach);
     for (const { position, data } of commits) {
       if (position <= this.position) continue;
@@ -41,11 +55,12 @@ export class FoldedRun {
   }
 
   check(reach: Reach | undefined): void {
-    if (!this.state || !reach) return;
-    const { tenant, threadId } = reach;
-    if (tenant && tenant !== this.state.scope.tenant)
-      throw new AccessDenied(`Run ${this.runId} belongs to another tenant.`);
-    if (threadId && threadId !== this.state.admission.threadId) {
+    if (this.state && reach) this.#checkOwner(reach, this.state.scope.tenant, this.state.admission.threadId);
+  }
+
+  #checkOwner(reach: Reach, tenant: string, threadId: string): void {
+    if (reach.tenant && reach.tenant !== tenant) throw new AccessDenied(`Run ${this.runId} belongs to another tenant.`);
+    if (reach.threadId && reach.threadId !== threadId) {
       throw new AccessDenied(`Run ${this.runId} is outside this token's Thread.`);
     }
   }

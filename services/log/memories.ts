@@ -5,15 +5,15 @@ import { MIB } from "../../core/limits.js";
 import { Fact } from "../../gen/runnel/internal/v1/log.js";
 import type { Scope } from "../../gen/runnel/v1/record.js";
 import type { Storage } from "../../platform/storage/storage.js";
-import { tenantKey } from "./blobs.js";
+import { tenantKey } from "../../platform/storage/tenant-key.js";
 
 type Owner = Pick<Scope, "tenant" | "principal">;
 
-export const tenantMemoryKey = (tenant: string): string => `memory.${tenantKey(tenant)}`;
+const tenantMemoryKey = (tenant: string): string => `memory.${tenantKey(tenant)}`;
 const ownerKey = ({ tenant, principal }: Owner): string =>
   `${tenantMemoryKey(tenant)}.${sha256(principal).slice(0, 32)}`;
 /** The facts that one Run wrote lie under it, so that they go when it is erased. */
-export const runMemoryKey = (owner: Owner, runId: string): string => `${ownerKey(owner)}.${runId}`;
+const runMemoryKey = (owner: Owner, runId: string): string => `${ownerKey(owner)}.${runId}`;
 
 const timeIn = (key: string): number => Number(key.slice(key.lastIndexOf(".") + 1));
 
@@ -39,6 +39,13 @@ export class Memories {
   async remove(owner: Owner, id: string): Promise<void> {
     for (const key of await this.storage.keys(ownerKey(owner)))
       if (key.split(".").at(-2) === id) await this.storage.remove(key.slice(0, key.lastIndexOf(".")));
+  }
+
+  /** Without the principal, the tenant's keys are searched. */
+  async removeOfRun(tenant: string, principal: string | undefined, runId: string): Promise<void> {
+    if (principal !== undefined) return this.storage.remove(runMemoryKey({ tenant, principal }, runId));
+    const key = (await this.storage.keys(tenantMemoryKey(tenant))).find((found) => found.includes(`.${runId}.`));
+    if (key) await this.storage.remove(key.slice(0, key.indexOf(runId)) + runId);
   }
 
   async #read(key: string): Promise<Fact | undefined> {

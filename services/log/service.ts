@@ -2,42 +2,49 @@ import assert from "node:assert";
 import { LRUCache } from "lru-cache";
 import { decodeHead, encodeCommit, mayAppend } from "../../core/commit.js";
 import { encodeMessage } from "../../core/encode.js";
-import { LimitExceeded } from "../../core/errors.js";
+import { CorruptLog, LimitExceeded, RunErased } from "../../core/errors.js";
 import { RUN_BYTES_MAX, RUN_TOO_LARGE } from "../../core/limits.js";
 import { admitOf, decide, runNotFound } from "../../core/run/decide.js";
 import { evolve } from "../../core/run/evolve.js";
 import { standingOf } from "../../core/run/standing.js";
 import type { RunState } from "../../core/run/state.js";
 import * as proto from "../../gen/runnel/internal/v1/log.js";
-import type { Record } from "../../gen/runnel/v1/record.js";
+import type { Record, Scope } from "../../gen/runnel/v1/record.js";
+import { Blobs } from "../../platform/blobs/blobs.js";
 import { newCommitId } from "../../platform/commit-id.js";
 import { Grants } from "../../platform/grants.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
-import { getBlob, putBlob } from "./blobs.js";
+import { Erasure } from "./erasure.js";
 import { FoldedRun } from "./folded-run.js";
 import { Memories } from "./memories.js";
 import { Versions } from "./versions.js";
 
 /** Several times what a deployment's executors hold at once. A miss costs one read of the Run's log. */
 const RUNS_CACHED = 10_000;
+/** Far less than a tombstone lasts. Once that has expired, nothing would tell a cached Run that it was erased. */
+const CACHED_MS = 60 * 60 * 1000;
 
 /** Any replica may serve any Run: JetStream's conditional append decides, and the cache only saves reads. */
 export class Log implements LogService {
   /** Told of each Commit that this replica has stored. */
   onStored: ((records: readonly Record[], appendMs: number) => void) | undefined;
-  readonly #runs = new LRUCache<string, FoldedRun>({ max: RUNS_CACHED });
+  readonly #runs = new LRUCache<string, FoldedRun>({ max: RUNS_CACHED, ttl: CACHED_MS, ttlResolution: 0 });
   readonly #writes = new Map<string, Promise<unknown>>();
   readonly #storage: Storage;
   readonly #versions: Versions;
   readonly #grants: Grants;
   readonly #memories: Memories;
+  readonly #blobs: Blobs;
+  readonly #erasure: Erasure;
 
-  constructor(storage: Storage) {
+  constructor(storage: Storage, blobs = new Blobs(storage)) {
+    this.#blobs = blobs;
     this.#storage = storage;
     this.#memories = new Memories(storage);
     this.#grants = new Grants(storage);
     this.#versions = new Versions(storage);
+    this.#erasure = new Erasure(storage, blobs, this.#memories);
   }
 
   command({ runId, reach, command }: proto.CommandRequest): Promise<proto.CommandResponse> {
@@ -103,7 +110,13 @@ export class Log implements LogService {
 
   async readBlob({ runId, reach, hash }: proto.ReadBlobRequest): Promise<proto.ReadBlobResponse> {
     const { tenant } = (await this.#head(runId, reach)).scope;
-    return { data: await getBlob(this.#storage, { tenant, runId }, hash) };
+    try {
+      return { data: await this.#blobs.get({ tenant, runId }, hash) };
+    } catch (error) {
+      // It may have been erased just now.
+      if (error instanceof CorruptLog) await this.#head(runId, reach);
+      throw error;
+    }
   }
 
   async putVersion(request: proto.PutVersionRequest): Promise<proto.PutVersionResponse> {
@@ -143,13 +156,30 @@ export class Log implements LogService {
 
   async remember({ runId, fact }: proto.RememberRequest): Promise<proto.RememberResponse> {
     assert(fact, "a fact is needed");
-    await this.#memories.add((await this.#head(runId, undefined)).scope, runId, fact);
+    const { scope } = await this.#head(runId, undefined);
+    await this.#writeBeside(this.#run(runId), scope, () => this.#memories.add(scope, runId, fact));
     return {};
   }
 
   async forget({ runId, id }: proto.ForgetRequest): Promise<proto.ForgetResponse> {
     await this.#memories.remove((await this.#head(runId, undefined)).scope, id);
     return {};
+  }
+
+  inspect(request: proto.InspectRequest): Promise<proto.InspectResponse> {
+    return this.#erasure.inspect(request);
+  }
+
+  erase(request: proto.EraseRequest): Promise<proto.EraseResponse> {
+    return this.#erasure.erase(request).finally(() => this.#runs.delete(request.runId));
+  }
+
+  eraseTenant(request: proto.EraseTenantRequest): Promise<proto.EraseTenantResponse> {
+    return this.#erasure.eraseTenant(request);
+  }
+
+  expire(request: proto.ExpireRequest): Promise<proto.ExpireResponse> {
+    return this.#erasure.expire(request);
   }
 
   #run(runId: string): FoldedRun {
@@ -177,7 +207,7 @@ export class Log implements LogService {
     const address = { tenant: state.scope.tenant, runId: run.runId };
     const after = run.position;
     const { data, blobs } = encodeCommit(state, id, attempt, records);
-    for (const blob of blobs) await putBlob(this.#storage, address, blob);
+    for (const blob of blobs) await this.#writeBeside(run, state.scope, () => this.#blobs.put(address, blob));
     const sentMs = this.onStored ? performance.now() : 0;
     const position = await this.#storage.append(address, after, data);
     if (position === undefined) return false;
@@ -189,6 +219,20 @@ export class Log implements LogService {
     );
     this.#runs.set(run.runId, run);
     return true;
+  }
+
+  /** No condition fences what lies beside a log. So a write that an erasure has overtaken is taken back. */
+  async #writeBeside(run: FoldedRun, { tenant, principal }: Scope, write: () => Promise<void>): Promise<void> {
+    try {
+      await this.#refresh(run, undefined);
+      await write().finally(() => this.#refresh(run, undefined));
+    } catch (error) {
+      if (error instanceof RunErased) {
+        await this.#memories.removeOfRun(tenant, principal, run.runId);
+        await this.#blobs.remove(tenant, run.runId);
+      }
+      throw error;
+    }
   }
 
   /** One write in flight per Run, since the next needs its position. */

@@ -5,13 +5,13 @@ import { MIB } from "../../core/limits.js";
 import type { GetVersionRequest, GetVersionResponse, PutVersionRequest } from "../../gen/runnel/internal/v1/log.js";
 import { getChunks, putChunks } from "../../platform/chunks.js";
 import type { Storage } from "../../platform/storage/storage.js";
-import { tenantKey } from "./blobs.js";
+import { tenantKey } from "../../platform/storage/tenant-key.js";
 
 const EVERYONE = "all";
 const ownerOf = (tenant: string): string => (tenant ? tenantKey(tenant) : EVERYONE);
 const aliasKey = (owner: string, alias: string): string => `alias.${owner}.${sha256(alias)}`;
 
-/** Versions never change, so they are cached. Aliases do, so they are read every time. */
+/** Only the Versions of all tenants are cached: aliases change, and a tenant's own Versions go when it is erased. */
 export class Versions {
   readonly #cache = new LRUCache<string, string>({ maxSize: 64 * MIB, sizeCalculation: (json) => json.length + 256 });
 
@@ -21,7 +21,7 @@ export class Versions {
     const owner = ownerOf(tenant);
     const key = `version.${owner}.${hash}`;
     if (!this.#cache.has(key)) await putChunks(this.storage, key, Buffer.from(specJson));
-    this.#cache.set(key, specJson);
+    this.#keep(key, specJson);
     if (alias) await this.storage.put(aliasKey(owner, alias), Buffer.from(hash));
   }
 
@@ -36,10 +36,14 @@ export class Versions {
     for (const key of keys) {
       const specJson = (await getChunks(this.storage, key))?.toString();
       if (!specJson) continue;
-      this.#cache.set(key, specJson);
+      this.#keep(key, specJson);
       return { hash, specJson };
     }
     throw new VersionNotFound(`No Version ${hash} has been published for this tenant.`);
+  }
+
+  #keep(key: string, specJson: string): void {
+    if (key.startsWith(`version.${EVERYONE}.`)) this.#cache.set(key, specJson);
   }
 
   async #resolve(owners: string[], alias: string): Promise<string> {

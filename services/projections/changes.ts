@@ -1,8 +1,9 @@
-import { noSpending, spend, type Spending } from "../../core/cost.js";
+import { addSpending, noSpending, spend, type Spending } from "../../core/cost.js";
 import { CorruptLog } from "../../core/errors.js";
 import { RUN_ID } from "../../core/ids.js";
+import { isStorableCost } from "../../core/remains.js";
 import type * as log from "../../gen/runnel/internal/v1/log.js";
-import type { Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
+import type { RunErased, Scope, Standing, TerminalState } from "../../gen/runnel/v1/record.js";
 import type { Database } from "../../platform/database/database.js";
 
 /** What a batch of Commits does to one Run's row. */
@@ -36,14 +37,22 @@ const UPDATE = `update runnel_runs as r set ${[
   ...SUMMED.map((column) => `${column} = r.${column} + c.${column}`),
 ].join(", ")} from ${ROWS} as c where r.run_id = c.run_id and r.run_id = any($2::uuid[])`;
 
+const ERASE = `insert into runnel_erased select * from ${ROWS}`;
+
+function admissionIn({ versionHash, specName, threadId, parentRunId }: RunErased): log.CommitSummary_Admission {
+  return { versionHash, specName, threadId, lineage: parentRunId ? [parentRunId] : [] };
+}
+
 /** A value that the database refused would fail its batch on every try, and so hold up every other Run's row. */
 function fitsInRow(
-  { modelCallFinished, runAdmitted }: log.CommitSummary_Record,
+  { modelCallFinished, runAdmitted, runErased }: log.CommitSummary_Record,
   { tenant, principal }: Scope,
 ): boolean {
-  if (modelCallFinished?.cost !== undefined) return /^\d{1,30}(\.\d{1,18})?$/.test(modelCallFinished.cost);
-  if (!runAdmitted) return true;
-  const { versionHash, specName, threadId, lineage } = runAdmitted;
+  if (modelCallFinished?.cost !== undefined) return isStorableCost(modelCallFinished.cost);
+  if (runErased && !isStorableCost(runErased.spending?.knownCost ?? "")) return false;
+  const admission = runErased ? admissionIn(runErased) : runAdmitted;
+  if (!admission) return true;
+  const { versionHash, specName, threadId, lineage } = admission;
   const ids = threadId ? [threadId, ...lineage] : lineage;
   return ids.every((id) => RUN_ID.test(id)) && !(tenant + principal + versionHash + specName).includes("\0");
 }
@@ -51,6 +60,7 @@ function fitsInRow(
 /** Commits gathered into one change per Run, so that a short Run is written once. */
 export class Changes {
   readonly #byRun = new Map<string, Change>();
+  readonly #erased = new Map<string, Change>();
 
   get size(): number {
     return this.#byRun.size;
@@ -59,6 +69,19 @@ export class Changes {
   add(runId: string, { scope, standing, records }: log.CommitSummary & { standing: Standing }): void {
     if (!scope || records.length === 0 || !records.every((record) => fitsInRow(record, scope)))
       throw new CorruptLog(`The log of Run ${runId} holds an impossible cost, name or Thread.`);
+    const [first] = records;
+    if (standing.erased && first?.runErased) {
+      const { admitTimeMs, terminalState, spending = noSpending() } = first.runErased;
+      // It stands for the whole log, of which any part may have been purged before it was read.
+      this.#byRun.delete(runId);
+      return void this.#erased.set(runId, {
+        admitted: { scope, timeMs: admitTimeMs, ...admissionIn(first.runErased) },
+        updateMs: first.timeMs,
+        standing,
+        terminalState,
+        spending: addSpending(noSpending(), spending),
+      });
+    }
     let change = this.#byRun.get(runId);
     if (!change) {
       change = { admitted: undefined, updateMs: 0, standing, terminalState: undefined, spending: noSpending() };
@@ -75,6 +98,13 @@ export class Changes {
 
   /** Sums are added to, so this must share a transaction with the checkpoint. */
   async write(transaction: Pick<Database, "query">): Promise<void> {
+    if (this.#erased.size > 0) {
+      for (const table of ["runnel_runs", "runnel_erased"])
+        await transaction.query(`delete from ${table} where run_id = any($1::uuid[])`, [[...this.#erased.keys()]]);
+      await transaction.query(ERASE, [
+        JSON.stringify([...this.#erased].map(([runId, change]) => rowOf(runId, change))),
+      ]);
+    }
     const rows = [...this.#byRun].map(([runId, change]) => rowOf(runId, change));
     const added = rows.filter(({ tenant }) => tenant !== undefined);
     const changed = rows.filter(({ tenant }) => tenant === undefined);

@@ -36,4 +36,8 @@ export const MIGRATIONS: readonly string[] = [
    create index runnel_runs_by_thread on runnel_runs (thread_id) where thread_id is not null;
    create index runnel_runs_by_parent on runnel_runs (parent_run_id, admit_ms, run_id) where parent_run_id is not null;
    create index runnel_runs_by_label on runnel_runs using gin (labels) where labels is not null;`,
+  // What `usage` needs of erased Runs. It must keep the columns of runnel_runs, in their order.
+  `create table runnel_erased (like runnel_runs, primary key (run_id));
+   create index runnel_erased_by_age on runnel_erased (update_ms);
+   create index runnel_erased_by_tenant on runnel_erased (tenant, admit_ms);`,
 ];

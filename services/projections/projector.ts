@@ -45,7 +45,7 @@ export class Projector {
   constructor(private readonly options: ProjectorOptions) {}
 
   async run(signal: AbortSignal): Promise<void> {
-    let checkpoint = JSON.parse(await this.#open()) as number[];
+    let checkpoint = JSON.parse(await openReadModels(this.options.storage, this.options.database)) as number[];
     this.#read = [...checkpoint];
     this.options.onCheckpoint([...this.#read]);
 
@@ -66,24 +66,6 @@ export class Projector {
       clearTimeout(this.#gathering);
       await tailing;
     }
-  }
-
-  async #open(): Promise<string> {
-    const { storage, database } = this.options;
-    await migrate(database, MIGRATIONS);
-    const deployment = Buffer.from(await storage.create("deployment.id", Buffer.from(randomUUID()))).toString();
-    const start = JSON.stringify(Array<number>(storage.streams).fill(0));
-    await database.query(
-      "insert into runnel_checkpoint (deployment, positions) values ($1, $2) on conflict do nothing",
-      [deployment, start],
-    );
-    const [row] = await database.query<{ deployment: string; positions: string }>("select * from runnel_checkpoint");
-    if (row?.deployment !== deployment) {
-      throw new ConfigError(
-        "The database holds the read models of another JetStream. Use an empty one, or drop its runnel_* tables.",
-      );
-    }
-    return row.positions;
   }
 
   async #take(commits: StoredCommit[], stop: AbortSignal): Promise<void> {
@@ -141,5 +123,23 @@ export class Projector {
   }
 }
 
-const isPast = (positions: number[], others: number[]): boolean =>
+/** Makes or migrates the tables, and gives the checkpoint. */
+export async function openReadModels(storage: Storage, database: Database): Promise<string> {
+  await migrate(database, MIGRATIONS);
+  const deployment = Buffer.from(await storage.create("deployment.id", Buffer.from(randomUUID()))).toString();
+  const start = JSON.stringify(Array<number>(storage.streams).fill(0));
+  await database.query("insert into runnel_checkpoint (deployment, positions) values ($1, $2) on conflict do nothing", [
+    deployment,
+    start,
+  ]);
+  const [row] = await database.query<{ deployment: string; positions: string }>("select * from runnel_checkpoint");
+  if (row?.deployment !== deployment) {
+    throw new ConfigError(
+      "The database holds the read models of another JetStream. Use an empty one, or drop its runnel_* tables.",
+    );
+  }
+  return row.positions;
+}
+
+export const isPast = (positions: number[], others: number[]): boolean =>
   positions.some((position, stream) => position > (others[stream] ?? 0));

@@ -1,7 +1,10 @@
 import { RunnelError, Unavailable } from "../../core/errors.js";
 import type {
+  CatchUpResponse,
   ListRequest,
   ListResponse,
+  TombstonesRequest,
+  TombstonesResponse,
   UsageRequest,
   UsageResponse,
 } from "../../gen/runnel/internal/v1/projections.js";
@@ -12,6 +15,7 @@ import type { ProjectionsService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { listRuns } from "./list.js";
 import { Projector } from "./projector.js";
+import { dueTombstones } from "./tombstones.js";
 import { sumUsage } from "./usage.js";
 
 export interface ProjectionsOptions {
@@ -19,6 +23,8 @@ export interface ProjectionsOptions {
   logger: Logger;
   /** Called by `start`, or else by the first query. */
   openDatabase(): Promise<Database>;
+  /** The database is in memory, so it holds nothing until it is opened. */
+  volatile?: boolean;
 }
 
 /** How long a reader waits for the read models to catch up before it is told that they have not. */
@@ -71,6 +77,15 @@ export class Projections implements ProjectionsService {
 
   usage(request: UsageRequest): Promise<UsageResponse> {
     return this.#query((database) => sumUsage(database, request));
+  }
+
+  async catchUp(): Promise<CatchUpResponse> {
+    if (this.#database || !this.options.volatile) await this.#query(() => Promise.resolve());
+    return {};
+  }
+
+  tombstones(request: TombstonesRequest): Promise<TombstonesResponse> {
+    return this.#query((database) => dueTombstones(database, request));
   }
 
   async #query<Result>(query: (database: Database) => Promise<Result>): Promise<Result> {

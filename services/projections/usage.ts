@@ -32,12 +32,12 @@ const SUMS = [
 
 type Row = Sums & { name: string | null; runs: number; model_calls: number; calls_without_usage: number };
 
-/** Each row holds a Run's own calls only, so a tree is counted once. */
+/** Each row holds a Run's own calls only, so a tree is counted once. Erased Runs were paid for too. */
 export async function sumUsage(database: Database, { tenant, filter, groupBy }: UsageRequest): Promise<UsageResponse> {
   const group = GROUPS.get(groupBy);
   if (groupBy && !group) throw new InvalidArgument(`groupBy must be one of ${[...GROUPS.keys()].join(", ")}.`);
   const where = new Conditions(tenant, filter);
-  const from = `${SUMS} from runnel_runs where ${where.toString()}`;
+  const from = `${SUMS} from (table runnel_runs union all table runnel_erased) as runs where ${where.toString()}`;
   const rows = await database.query<Row>(
     group
       ? `select (${group}) collate "C" as name, ${from} group by rollup (1) order by 1 nulls first limit ${GROUPS_MAX + 2}`

@@ -1,4 +1,4 @@
-import { CorruptLog, NewerFormat, Unavailable } from "../../core/errors.js";
+import { CorruptLog, NewerFormat, RunErased, Unavailable } from "../../core/errors.js";
 import type { Command } from "../../core/run/decide.js";
 import type { Logger } from "../../platform/logger.js";
 import { retrying } from "../../platform/retry.js";
@@ -38,6 +38,7 @@ export class Commands {
 
   failed(runId: string, error: unknown): void {
     if (isUnreadable(error)) this.onUnreadable(runId, error);
-    else if (!this.closed) this.logger.error({ runId, err: error }, "the scheduler could not act on a Run");
+    else if (!this.closed && !(error instanceof RunErased))
+      this.logger.error({ runId, err: error }, "the scheduler could not act on a Run");
   }
 }

@@ -1,6 +1,6 @@
 import assert from "node:assert";
 import { decodeCommit } from "../../core/commit.js";
-import { CorruptLog, NewerFormat, RunNotFound } from "../../core/errors.js";
+import { CorruptLog, NewerFormat, RunErased, RunNotFound } from "../../core/errors.js";
 import { RUN_CODE } from "../../core/program.js";
 import { childReportOf, corruptChildReportOf, unwantedChildren } from "../../core/run/children.js";
 import { needsOutside, type RunState } from "../../core/run/state.js";
@@ -124,8 +124,8 @@ export class Family {
         this.#reportOf(await readState(commands.log, { runId, reach: undefined })),
       );
     } catch (error) {
-      if (error instanceof RunNotFound) return "missing";
-      if (error instanceof CorruptLog) value = corruptChildReportOf(runId, error.message);
+      if (error instanceof CorruptLog || error instanceof RunErased) value = corruptChildReportOf(runId, error.message);
+      else if (error instanceof RunNotFound) return "missing";
       else if (!(error instanceof NewerFormat)) throw error;
     }
     if (!value) return "live";

@@ -1,5 +1,6 @@
 import { decodeCommit, decodeHead } from "../../core/commit.js";
-import { CorruptLog, RunNotFound } from "../../core/errors.js";
+import { CorruptLog, RunErased, RunNotFound } from "../../core/errors.js";
+import { tombstoneIn } from "../../core/remains.js";
 import { admitted } from "../../core/run/evolve.js";
 import { standingOf } from "../../core/run/standing.js";
 import type { Logger } from "../../platform/logger.js";
@@ -95,11 +96,15 @@ export class Follower {
     const admissions = new Map<string, Uint8Array>();
     for (const { runId, stream, position, data } of commits) {
       this.#checkpoint[stream] = position;
-      if (table.aside.has(runId)) continue;
+      if (table.aside.has(runId)) {
+        if (tombstoneIn(data) && table.aside.delete(runId)) table.unblockAfter(runId);
+        continue;
+      }
       try {
         if (this.#apply(runId, data)) admissions.set(runId, data);
         else admissions.delete(runId);
       } catch (error) {
+        if (error instanceof RunErased) continue;
         if (!isUnreadable(error)) throw error;
         table.setAside(runId, error);
       }
@@ -126,7 +131,7 @@ export class Follower {
       return true;
     }
     const { attempt, standing } = decodeHead(runId, data);
-    if (standing.headSeq <= row.standing.headSeq) return false;
+    if (standing.headSeq <= row.standing.headSeq && !standing.erased) return false;
     if (attempt === 0) row.lease?.executor?.tell({ $case: "changed", value: runId });
     if (table.isActive) this.options.family.onCommit(row, standing, data);
     table.update(row, standing);

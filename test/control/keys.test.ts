@@ -36,6 +36,7 @@ const NEEDS: Record<Method, Permission[]> = {
   signIn: ["approve"],
   signOut: ["approve"],
   serveTools: ["run", "read"],
+  erase: ["admin"],
   createKey: ["admin"],
   listKeys: ["admin"],
   revokeKey: ["admin"],

@@ -53,6 +53,8 @@ export async function endsOfEveryMethod(
     resume: { runId, waitId: waits[0].id, approved: true },
     send: { runId, message: { text: "More." }, queue: "nextRun" },
     signIn: { url: `?code=c&state=${"0".repeat(32)}.s` },
+    // Another Run, or the other calls would find theirs gone.
+    erase: { subject: { $case: "runId", value: (await runnel.agent({ text: "Done." }).run()).runId } },
     createKey: { tenant: TENANT, permissions: held },
     revokeKey: { id: (await runnel.client.createKey({ tenant: TENANT })).id },
   };

@@ -10,6 +10,7 @@ const ALL = ["read", "run", "approve"] as ("read" | "run" | "approve")[];
 const NEVER: Method[] = [
   "publish",
   "validate",
+  "erase",
   "serveTools",
   "createKey",
   "listKeys",

@@ -123,6 +123,7 @@ export class Cluster {
         // Only `list` needs them, and no guarantee rests on it.
         projections: {} as ProjectionsService,
         rootKey: ROOT_KEY,
+        logger,
       }),
     );
     this.executors = Array.from(

@@ -1,7 +1,7 @@
 import { Commit, Record } from "../../gen/runnel/v1/record.js";
+import { Blobs } from "../../platform/blobs/blobs.js";
 import { memoryStorage } from "../../platform/storage/memory.js";
 import type { RunAddress, Storage } from "../../platform/storage/storage.js";
-import { getBlob } from "../../services/log/blobs.js";
 import { RunHistory, type Fact } from "./history.js";
 import type { World } from "./world.js";
 
@@ -44,7 +44,7 @@ export function recordedStorage(world: World): Storage & { plant: Storage["appen
     run.commits.push(commit);
     for (const record of commit.records) {
       const { seq, timeMs, body } = record.blob
-        ? Record.decode(await getBlob(storage, address, record.blob.hash))
+        ? Record.decode(await new Blobs(storage).get(address, record.blob.hash))
         : record;
       run.add({
         type: body?.$case,

@@ -45,7 +45,13 @@ export async function dumpStreams({ url, token }: TestNats): Promise<Sample["str
   for await (const { config, state } of manager.streams.list()) {
     const messages: Sample["streams"][number]["messages"] = [];
     for (let seq = 0; seq < state.last_seq;) {
-      const next = await manager.streams.getMessage(config.name, { seq: seq + 1, next_by_subj: ">" } as any);
+      const next = await manager.streams
+        .getMessage(config.name, { seq: seq + 1, next_by_subj: ">" } as any)
+        .catch((error) => {
+          // The stream's last messages have been removed.
+          if (error.api_error?.err_code !== 10037) throw error;
+        });
+      if (!next) break;
       messages.push([(seq = next.seq), next.subject, Buffer.from(next.data).toString("base64")]);
     }
     const portable = Object.entries(config).filter(([setting]) => PORTABLE.includes(setting));

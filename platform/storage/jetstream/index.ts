@@ -4,7 +4,7 @@ import type { ServerLinks } from "../../tls/client.js";
 import { checkCheckpoint, checkKey, checkPosition, checkRunId, checkValue, isRunId } from "../checks.js";
 import type { SharedStorage } from "../shared-storage.js";
 import type { LiveListener, Page, RunAddress, Storage } from "../storage.js";
-import { retrying } from "./api.js";
+import { demand, retrying } from "./api.js";
 import { Connection } from "./connection.js";
 import { Feed } from "./feed.js";
 import { createValue, getValue, listSubjects, putValue, removeSubjects } from "./keys.js";
@@ -13,7 +13,7 @@ import { Monitor } from "./monitor.js";
 import { readRun } from "./read.js";
 import { checkNodes, checkServer, watchNodes } from "./server-checks.js";
 import { openStreams, type RecordsStream } from "./streams.js";
-import { KEYS_PREFIX, SLOTS, deltasSubject, runSubject, slotOf } from "./subjects.js";
+import { KEYS_PREFIX, SLOTS, deltasSubject, runIdOf, runSubject, slotOf, tenantFilter } from "./subjects.js";
 import { Tail } from "./tail.js";
 import { Writer } from "./writer.js";
 
@@ -95,6 +95,20 @@ class JetStreamStorage implements SharedStorage {
     checkPosition(after);
     if (!isRunId(runId)) return { commits: [], more: false };
     return readRun(this.#connection, this.#streamOf(runId).stream, runId, after);
+  }
+
+  async purge(run: RunAddress, before: number): Promise<void> {
+    checkPosition(before);
+    const { name } = this.#streamOf(run.runId).stream;
+    // The server takes 0 and 1 to mean no bound.
+    if (before <= 1) return;
+    const request = { filter: runSubject(run), seq: before };
+    await retrying(this.#connection, () => demand(this.#connection, `STREAM.PURGE.${name}`, request));
+  }
+
+  async runs(tenant: string): Promise<string[]> {
+    const lists = this.#open.map(({ stream }) => listSubjects(this.#connection, tenantFilter(tenant), stream.name));
+    return (await Promise.all(lists)).flat().map(runIdOf);
   }
 
   heads(): Promise<number[]> {

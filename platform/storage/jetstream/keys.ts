@@ -32,11 +32,11 @@ export function createValue(connection: Connection, subject: string, data: Uint8
   });
 }
 
-export async function listSubjects(connection: Connection, filter: string): Promise<string[]> {
+export async function listSubjects(connection: Connection, filter: string, stream = KEYS_STREAM): Promise<string[]> {
   const subjects = new Set<string>();
   for (let offset = 0; ;) {
     const { total = 0, state } = await retrying(connection, () =>
-      connection.leaders.info(KEYS_STREAM, { subjects_filter: filter, offset }),
+      connection.leaders.info(stream, { subjects_filter: filter, offset }),
     );
     const page = Object.keys(state.subjects ?? {});
     for (const subject of page) subjects.add(subject);

@@ -33,6 +33,10 @@ export function runFilter(root: "records" | "live", runId: string): string {
   return `runnel.${root}.${slotOf(runId)}.*.${runId}`;
 }
 
+export function tenantFilter(tenant: string): string {
+  return `runnel.records.*.${tenantToken(tenant)}.*`;
+}
+
 export function runIdOf(subject: string): string {
   return subject.slice(subject.lastIndexOf(".") + 1);
 }

@@ -5,6 +5,7 @@ import type { Logger } from "../../../platform/logger.js";
 import type { RunAddress, Storage, StoredCommit } from "../../../platform/storage/storage.js";
 import { Wakeup } from "../../../platform/wakeup.js";
 import type { Destination } from "./destination.js";
+import { ErasedRuns } from "./erased-runs.js";
 import { OpenRuns } from "./open-runs.js";
 import { Outbox } from "./outbox.js";
 
@@ -42,6 +43,7 @@ export class Exporter {
   readonly #due = new Wakeup();
   readonly #room = new Wakeup();
   readonly #flushes = new Set<() => void>();
+  readonly #erased = new ErasedRuns();
   readonly #outbox: Outbox;
   readonly #logger: Logger;
   readonly #read: number[];
@@ -56,18 +58,25 @@ export class Exporter {
   static async start(destination: Destination, options: ExporterOptions): Promise<Exporter> {
     const heads = await options.storage.heads();
     const stored = await options.storage.create(keyOf(destination), bytesOf({ since: heads, positions: heads }));
-    return new Exporter(destination, options, JSON.parse(Buffer.from(stored).toString()) as Checkpoint);
+    return new Exporter(destination, options, JSON.parse(Buffer.from(stored).toString()) as Checkpoint, heads);
   }
 
   private constructor(
     private readonly destination: Destination,
     private readonly options: ExporterOptions,
     private checkpoint: Checkpoint,
+    heads: number[],
   ) {
     this.#logger = options.logger.child({ exporter: destination.name });
-    this.#outbox = new Outbox(destination, this.#logger);
+    this.#outbox = new Outbox(destination, this.#logger, (runId) => this.#erased.has(runId));
     this.#read = [...checkpoint.positions];
-    this.#running = Promise.all([this.#follow(), this.#deliver()]);
+    this.#running = Promise.all([
+      this.#follow(),
+      this.#deliver(),
+      this.#erased.follow(options.storage, heads, this.#closing.signal).catch((err: unknown) => {
+        this.#logger.error({ err }, "the export cannot tell which Runs are erased");
+      }),
+    ]);
   }
 
   /** Waits until all that is in the log now has been delivered, or the time is up. */
@@ -181,6 +190,7 @@ export class Exporter {
       this.#logger.error({ err }, "the export's checkpoint was not stored, so a restart may send spans again");
     });
     this.checkpoint = checkpoint;
+    this.#erased.forget(positions);
     for (const look of this.#flushes) look();
   }
 }

@@ -1,7 +1,7 @@
 import { AssertionError } from "node:assert";
 import { LRUCache } from "lru-cache";
 import { decodeCommit, type WholeCommit } from "../../../core/commit.js";
-import { CorruptLog } from "../../../core/errors.js";
+import { CorruptLog, RunErased } from "../../../core/errors.js";
 import { MIB } from "../../../core/limits.js";
 import { SpanFold, type SpanChange } from "../../../core/trace/span-fold.js";
 import { Record } from "../../../gen/runnel/v1/record.js";
@@ -49,6 +49,10 @@ export class OpenRuns {
       else this.#keep(runId, run);
       return taken;
     } catch (error) {
+      if (error instanceof RunErased) {
+        this.#runs.delete(runId);
+        return { changes: [], bytes: 0 };
+      }
       // A newer format is not passed over: the checkpoint stays before it, for a newer process.
       if (!(error instanceof CorruptLog || error instanceof AssertionError)) throw error;
       this.options.logger.error({ runId, err: error }, "the rest of a Run is left out of the export");

@@ -36,6 +36,7 @@ export class Outbox {
   constructor(
     private readonly destination: Destination,
     private readonly logger: Logger,
+    private readonly isErased: (runId: string) => boolean,
   ) {}
 
   add(changes: Iterable<SpanChange>): void {
@@ -55,6 +56,8 @@ export class Outbox {
     const later: Batch[] = [];
     this.failure = undefined;
     for (let batch; !signal.aborted && (batch = this.#batches.shift());) {
+      batch.items = batch.items.filter(({ span }) => !this.isErased(span.run.runId));
+      if (batch.items.length === 0) continue;
       const failure = await this.#send(batch, signal);
       if (!failure) this.successes++;
       else if (failure.status === 409) this.#batches.unshift(...this.#afterConflict(batch));

@@ -12,7 +12,7 @@ export interface StorageLink {
   client: Process;
 }
 
-const CALLS = ["append", "read", "heads", "get", "put", "create", "keys", "remove"] as const;
+const CALLS = ["append", "read", "purge", "runs", "heads", "get", "put", "create", "keys", "remove"] as const;
 
 /** One process's connection to the storage, with no more than the port promises. */
 export function remoteStorage({ network, random, storage, server, client }: StorageLink): Storage {
