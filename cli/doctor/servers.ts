@@ -1,3 +1,4 @@
+import { messageOf } from "../../core/check.js";
 import { ConfigError } from "../../core/errors.js";
 import { openPostgres } from "../../platform/database/postgres.js";
 import { createLogger } from "../../platform/logger.js";
@@ -83,9 +84,7 @@ export async function* checkPostgres(url: string, settings: Settings): AsyncIter
       );
     else yield ok(`It is ${about.version}, reached ${about.tls ? "over TLS" : "in the clear"}.`);
   } catch (error) {
-    const { code } = Object((error as Error).cause) as { code?: string };
-    const isLogin = code?.startsWith("28") === true || code === "3D000";
-    yield isLogin
+    yield /password|pg_hba|does not exist/.test(messageOf(error))
       ? problem(error, "Correct the user, password, database or sslmode in DATABASE_URL.")
       : unreachable(error, "DATABASE_URL");
   } finally {
