@@ -118,11 +118,13 @@ describe.runIf(process.platform === "linux")("a program's calls", () => {
 
   test("are left to finish, or never begin, when it fails", async () => {
     const done = gate<string>();
-    const { start, ran } = await stage({ write: () => done, destructive: ok });
+    const { start, ran } = await stage({ write: () => done, destructive: ok }, { sandbox: { concurrency: 1 } });
     const run = await start(
       "await Promise.all([tools.write({ n: 1 }), tools.write({ n: 2 }), tools.destructive(), tools.nothing()])",
     );
-    await until(() => ran.length > 0 && programsOf().length === 0);
+    await until(() => ran.length > 0);
+    // The only slot is free again once the executor knows that the program has failed.
+    await (await start("return")).settled();
     done.open("written");
     const report = await run.settled();
     expect(outcomesOf(report)).toEqual(["error", "ok", "cancelled", "cancelled", "rejected"]);
