@@ -29,6 +29,7 @@ const LIST_MS = 10_000;
 /** A server that reports progress for ever still ends. */
 const CALL_MS_MAX = 60 * 60_000;
 const GOODBYE_MS = 1000;
+const RENEWAL_MS = 5000;
 
 /** One Scope's session with one server. Nothing that it gives out or throws holds a secret. */
 export class Connection implements Pooled {
@@ -91,6 +92,7 @@ export class Connection implements Pooled {
       const goodbye = transport.terminateSession().catch(() => undefined);
       await Promise.race([goodbye, sleep(GOODBYE_MS, undefined, { ref: false })]);
     }
+    await this.#tokens?.close(RENEWAL_MS);
     this.#closing.abort();
     await transport?.close().catch(() => undefined);
   }

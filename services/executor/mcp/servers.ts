@@ -24,6 +24,8 @@ const PROGRAMS_MAX = 64;
 /** Long enough for a server to restart. A try that hangs uses up the rest. */
 const BACKOFFS_MS = [250, 500, 1000, 2000, 4000];
 const RETRY_MS = 10_000;
+/** How long a Turn waits for an optional server, once. */
+const OPTIONAL_MS = 15_000;
 /** How often an optional server that is down is tried again, which no Turn waits for. */
 const RECHECK_MS = 2000;
 
@@ -67,9 +69,9 @@ export class McpServers {
       }
       throw known.down;
     }
-    return this.#listFor(run, server, entry.optional ? [] : BACKOFFS_MS, () =>
-      this.#list(key, server, run.scope, anew),
-    ).then(offer);
+    const list = () => this.#list(key, server, run.scope, anew);
+    const listed = this.#listFor(run, server, entry.optional ? [] : BACKOFFS_MS, list);
+    return (entry.optional ? this.#unlessSlow(key, listed) : listed).then(offer);
   }
 
   close(): Promise<void> {
@@ -107,6 +109,18 @@ export class McpServers {
         await sleep(backoffMs, undefined, { signal: this.#closing.signal });
       }
     }
+  }
+
+  /** The try goes on, and a later Turn has the tools if it succeeds. */
+  #unlessSlow(key: string, listed: Promise<Connection>): Promise<Connection> {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        const down = new Error("It is slow to answer.");
+        this.#known.set(key, { down, sinceMs: performance.now() });
+        reject(down);
+      }, OPTIONAL_MS).unref();
+      listed.finally(() => clearTimeout(timer)).then(resolve, reject);
+    });
   }
 
   async #list(key: string, server: Server, scope: Scope, anew: boolean): Promise<Connection> {

@@ -27,6 +27,8 @@ export class Tokens {
   readonly #id: GrantId;
   readonly #concealed = new Set<string>();
   #redact = redactor([]);
+  readonly #renewals = new Set<Promise<unknown>>();
+  #closed = false;
   #known: { grant: Grant; readMs: number } | undefined;
 
   constructor(
@@ -69,11 +71,23 @@ export class Tokens {
     });
   }
 
-  async #renew(stale: string | undefined, prepare?: (grant: Grant) => void): Promise<string> {
+  /** A refresh token that has been spent is lost unless its successor is stored. */
+  async close(patienceMs: number): Promise<void> {
+    await Promise.race([Promise.allSettled(this.#renewals), sleep(patienceMs, undefined, { ref: false })]);
+    this.#closed = true;
+  }
+
+  #renew(stale: string | undefined, prepare?: (grant: Grant) => void): Promise<string> {
+    const renewal = this.#renewLocked(stale, prepare).finally(() => this.#renewals.delete(renewal));
+    this.#renewals.add(renewal);
+    return renewal;
+  }
+
+  async #renewLocked(stale: string | undefined, prepare?: (grant: Grant) => void): Promise<string> {
     const { log } = this.target.ports;
     const lock = { id: this.#id, holder: randomUUID() };
     const giveUpMs = performance.now() + GRANT_LOCK_MS * 1.5;
-    const inTime = () => performance.now() < giveUpMs;
+    const inTime = () => !this.#closed && performance.now() < giveUpMs;
     while (!(await retrying(() => log.lockGrant(lock), inTime)).locked) {
       if (!inTime()) throw new Unavailable("Another executor is renewing the token.");
       await sleep(LOCK_POLL_MS, undefined, { ref: false });

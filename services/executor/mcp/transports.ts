@@ -101,8 +101,8 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   }
 }
 
-/** A 408 is also what some proxies say when they tire of waiting for the answer. */
-export const isRefusal = ({ status }: { status: number }): boolean => status >= 300 && status < 500 && status !== 408;
+/** A 303 can follow a request that was carried out, and some proxies say 408 when they tire of waiting for the answer. */
+export const isRefusal = ({ status }: { status: number }): boolean => status >= 307 && status < 500 && status !== 408;
 
 const isOAuthRefusal = (error: unknown): boolean =>
   /^(?:invalid_|unauthorized_|unsupported_|access_denied)/.test(String((Object(error) as { code?: unknown }).code));
