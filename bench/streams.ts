@@ -9,6 +9,8 @@ import type { Suite } from "./suite.js";
 
 const TOKENS = { small: 50, large: 20_000 };
 const ROUNDS = 9;
+/** Counted in tokens, as a busy machine compiles less in a given time. */
+const WARM_UP_TOKENS = 400_000;
 
 function bareParse(chunks: Buffer[]): void {
   const text = new TextDecoder();
@@ -62,6 +64,10 @@ export const streams: Suite = {
         const chunks = STREAMS[name](tokens).map((event) => Buffer.from(event));
         const call = callOf(shipped[name]({ baseUrl: "http://127.0.0.1/v1" }), chunks);
         assert.equal((await call()).text, tokens.join(""));
+        for (let done = 0; done < WARM_UP_TOKENS; done += count) {
+          bareParse(chunks);
+          await call();
+        }
         const [bare, client]: [number[], number[]] = [[], []];
         for (let round = 0; round < ROUNDS; round++) {
           bare.push(await cpuUsOf(() => bareParse(chunks), (seconds * 250) / ROUNDS));
