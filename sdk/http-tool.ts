@@ -12,5 +12,5 @@ export interface HttpToolOptions extends Omit<HttpTool, "kind" | "inputSchema"> 
 export const httpTool = ({ input, ...fields }: HttpToolOptions): HttpTool => ({
   kind: "http",
   ...fields,
-  ...(input && { inputSchema: jsonSchemaOf(input, "input") as JsonSchema }),
+  ...(input && { inputSchema: jsonSchemaOf(input, "input") }),
 });

@@ -37,7 +37,7 @@ export class Egress {
   fetch(source: Source): Fetch {
     return async (input, { onSend, mayFollow, idleSeconds, ...init } = {}) => {
       const given = input instanceof Request ? input : undefined;
-      const url = new URL(given?.url ?? (input as string | URL));
+      const url = new URL(input instanceof Request ? input.url : input);
       if (!/^https?:$/.test(url.protocol)) throw new InvalidArgument("Only http and https URLs can be fetched.");
       const { noticingSends, waitingFor } = await connections();
       let dispatcher = await this.dispatcher(source);
