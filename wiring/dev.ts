@@ -7,6 +7,7 @@ import type { Logger } from "../platform/logger.js";
 import { RpcServer } from "../platform/rpc/server.js";
 import { folderError } from "../platform/servers/folder-lock.js";
 import { newKeySecret } from "../services/gateway/keys.js";
+import { a2aOptionsIn, prepareA2a } from "./a2a.js";
 import { startBackend } from "./backend.js";
 import { devFiles } from "./dev-files.js";
 import { prepareExecutor, type RuntimeOptions } from "./executor.js";
@@ -55,6 +56,7 @@ export async function dev({
   options,
 }: DevOptions): Promise<Running & { key: string }> {
   const startExecutor = prepareExecutor(models, options);
+  const startA2a = prepareA2a(a2aOptionsIn(settings));
   const startExports = prepareExports(exportOptionsIn(settings), options.http);
   const [stores, retention] = [blobStoresIn(settings), retentionIn(settings)];
   const { NATS_URL, DATABASE_URL } = settings;
@@ -97,6 +99,7 @@ export async function dev({
     metrics?.all({ ...backend, executor });
     await executor.offered();
     addGateway(server, backend.gateway, links);
+    lifetime.add(await startA2a(backend.gateway.service, links));
     server.serve();
     await writeFile(devFiles(dataDir).address, `${address}\n`);
     return address;
