@@ -1,7 +1,7 @@
 import { StorageFull, Unavailable } from "../core/errors.js";
 
-/** Ends early, without an error, when the signal aborts. */
-export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+/** Ends early, without an error, when the signal aborts. An `idle` one keeps no process alive. */
+export function pause(ms: number, signal?: AbortSignal, idle?: "idle"): Promise<void> {
   return new Promise((resolve) => {
     const end = (): void => {
       clearTimeout(timer);
@@ -9,6 +9,7 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
       resolve();
     };
     const timer = setTimeout(end, signal?.aborted ? 0 : ms);
+    if (idle) timer.unref();
     signal?.addEventListener("abort", end);
   });
 }

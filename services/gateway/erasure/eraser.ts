@@ -63,7 +63,7 @@ export class Eraser {
     while (!this.closing.aborted) {
       // An outage of the storage is reported where it is met.
       for (const key of await storage.keys(OWED).catch(() => [])) this.#resume(key).catch(warn);
-      await pause(LOOK_EVERY_MS, this.closing);
+      await pause(LOOK_EVERY_MS, this.closing, "idle");
     }
   }
 

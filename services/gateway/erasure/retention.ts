@@ -26,7 +26,7 @@ export async function keepRetention(eraser: Eraser, options: EraserOptions, rete
       // The other services may not have started yet.
       if (!eraser.closing.aborted) options.logger.warn({ err }, "retention has to wait for its next turn");
     }
-    await pause(lookMs, eraser.closing);
+    await pause(lookMs, eraser.closing, "idle");
   }
 }
 
