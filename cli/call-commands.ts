@@ -54,7 +54,7 @@ async function makeCall(call: Call, args: [string, string], { data, address, ret
   }
 }
 
-function addCall(parent: Command, call: Call): void {
+export function addCall(parent: Command, call: Call): void {
   const command = parent.command(call.usage).description(call.about);
   for (const flag of [...call.flags, ...GATEWAY_FLAGS]) command.addOption(flag);
   command.action(() => makeCall(call, command.args as [string, string], command.opts()));

@@ -68,6 +68,7 @@ export class RunErased extends RunNotFound {
 }
 export class VersionNotFound extends errorClass("VersionNotFound", "NOT_FOUND") {}
 export class KeyNotFound extends errorClass("KeyNotFound", "NOT_FOUND") {}
+export class SubscriberNotFound extends errorClass("SubscriberNotFound", "NOT_FOUND") {}
 export class WaitNotFound extends errorClass("WaitNotFound", "NOT_FOUND") {}
 export class IdempotencyConflict extends errorClass<{ runId: string }>("IdempotencyConflict", "ALREADY_EXISTS") {}
 export class RunFailed extends errorClass<{ runId: string; failure: { code: string; message: string } }>(

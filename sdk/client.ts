@@ -1,4 +1,3 @@
-import assert from "node:assert";
 import { LRUCache } from "lru-cache";
 import { InvalidArgument, RunWaiting, SpecValidationError, VersionNotFound } from "../core/errors.js";
 import { parseJson, stringifyJson, type Json } from "../core/json.js";
@@ -8,6 +7,7 @@ import type { Spec } from "../core/spec/types.js";
 import { plain } from "../core/views/plain.js";
 import * as api from "../gen/runnel/v1/runnel.js";
 import type { Tool } from "../services/executor/tools/tool.js";
+import { AdminClient, present } from "./admin-client.js";
 import { underActiveSpan } from "./active-trace.js";
 import { SpecBuilder } from "./draft.js";
 import type { WatchEvent } from "./live-text.js";
@@ -31,13 +31,8 @@ function textOf(spec: SpecInput): string {
   return typeof spec === "string" ? spec : stringifyJson(spec);
 }
 
-function present<Value>(value: Value | undefined): Value {
-  assert(value !== undefined, "the gateway's reply is empty");
-  return value;
-}
-
 /** Runnel's calls. It tries again by itself while the gateway is unavailable, and never makes a write twice. */
-export class Client implements AsyncDisposable {
+export class Client extends AdminClient implements AsyncDisposable {
   readonly #transport: Transport;
   readonly #options: ClientOptions;
   /** The hashes of Specs that `ask` has published. */
@@ -49,8 +44,10 @@ export class Client implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   constructor(options: ClientOptions) {
+    const transport = new Transport(options);
+    super(transport);
     this.#options = options;
-    this.#transport = new Transport(options);
+    this.#transport = transport;
   }
 
   /** Validates a Spec and stores it as a Version. The same Spec always gives the same hash. */
@@ -353,31 +350,6 @@ export class Client implements AsyncDisposable {
     const options = { ...subject, ...callOptions };
     const request = { subject: subjectFrom(OPTIONS.erase(options)), scope: t.scopeOf(options) };
     return t.call(options, (call) => t.gateway.erase(request, call));
-  }
-
-  /** Makes a tenant key or a service key. It is not retried, as each try would make another. */
-  async createKey(
-    options: {
-      name?: string;
-      tenant?: string;
-      service?: boolean;
-      permissions?: sdk.Permission[];
-      signal?: AbortSignal;
-    } = {},
-  ): Promise<sdk.Key & { secret: string }> {
-    const t = this.#transport;
-    const { key, secret } = await t.gateway.createKey(OPTIONS.createKey(options), t.contextOf(options));
-    return { ...plain(present(key)), secret };
-  }
-
-  async listKeys(options: { signal?: AbortSignal } = {}): Promise<sdk.Key[]> {
-    const t = this.#transport;
-    return plain((await t.call(options, (call) => t.gateway.listKeys({}, call))).keys);
-  }
-
-  async revokeKey(id: string, options: { signal?: AbortSignal } = {}): Promise<void> {
-    const t = this.#transport;
-    await t.call(options, (call) => t.gateway.revokeKey({ id }, call));
   }
 
   /** Makes a short-lived key that reaches only this Run's Thread, for a browser. */

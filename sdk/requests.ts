@@ -102,6 +102,14 @@ export const OPTIONS = {
   interrupt: optionsOf({ reason: text, by: text }),
   erase: optionsOf({ runId: z.string().optional(), thread: z.string().optional(), tenant: z.string().optional() }),
   createKey: optionsOf({ name: text, tenant: text, service: z.boolean().default(false), permissions }),
+  createSubscriber: optionsOf({
+    name: text,
+    tenant: text,
+    allTenants: z.boolean().default(false),
+    onlyNew: z.boolean().default(false),
+    inFlight: count.optional(),
+    ackSeconds: z.number().optional(),
+  }),
   createToken: optionsOf({ permissions, ttlSeconds: z.number().optional() }),
 };
 

@@ -3,6 +3,7 @@ import type { Database } from "../platform/database/database.js";
 import type { Logger } from "../platform/logger.js";
 import type { Storage } from "../platform/storage/storage.js";
 import type { Retention } from "../services/gateway/erasure/retention.js";
+import type { Broker } from "../platform/subscribers/broker.js";
 import { startGateway, type Gateway } from "../services/gateway/service.js";
 import { Log } from "../services/log/service.js";
 import { Projections } from "../services/projections/service.js";
@@ -24,6 +25,7 @@ export interface BackendOptions {
   /** Whether every executor of an earlier start is known to have ended with it. */
   alone: boolean;
   maxQueuedRuns?: number;
+  broker?: Broker | undefined;
 }
 
 export interface Backend {
@@ -46,6 +48,7 @@ export async function startBackend({
   leaseMs,
   alone,
   maxQueuedRuns,
+  broker,
 }: BackendOptions): Promise<Backend> {
   const log = new Log(storage, blobs);
   const scheduler = new Scheduler({ storage, log, logger, leaseMs, alone });
@@ -59,6 +62,7 @@ export async function startBackend({
     rootKey,
     logger,
     retention,
+    broker,
   });
   await scheduler.start().catch((error: unknown) => {
     gateway.close();

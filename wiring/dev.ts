@@ -6,6 +6,7 @@ import { openPostgres } from "../platform/database/postgres.js";
 import type { Logger } from "../platform/logger.js";
 import { RpcServer } from "../platform/rpc/server.js";
 import { folderError } from "../platform/servers/folder-lock.js";
+import { Broker } from "../platform/subscribers/broker.js";
 import { newKeySecret } from "../services/gateway/keys.js";
 import { a2aOptionsIn, prepareA2a } from "./a2a.js";
 import { startBackend } from "./backend.js";
@@ -15,7 +16,7 @@ import { exportOptionsIn, prepareExports } from "./exports.js";
 import { blobStoresIn, retentionIn } from "./keeping.js";
 import { openLocalDatabase, openLocalStorage } from "./local.js";
 import { openMetrics } from "./metrics/open.js";
-import { Lifetime, openStorageAt, type Running } from "./process.js";
+import { Lifetime, openBroker, openStorageAt, type Running } from "./process.js";
 import { addGateway } from "./remote.js";
 import { PORTS, type Settings } from "./settings.js";
 import { identityIn, serverLinksIn } from "./tls.js";
@@ -47,6 +48,15 @@ async function prepareFolder(dataDir: string, givenKey: string | undefined): Pro
   }
 }
 
+async function openNats(dataDir: string, settings: Settings, lifetime: Lifetime, logger: Logger) {
+  if (settings.NATS_URL) {
+    const storage = lifetime.add(await openStorageAt(settings.NATS_URL, settings, logger));
+    return { storage, broker: await openBroker(settings, lifetime, logger) };
+  }
+  const { storage, server } = lifetime.add(await openLocalStorage(dataDir, logger, { keepPort: true }));
+  return { storage, broker: lifetime.add(await Broker.open({ ...server, streams: storage.streams, logger })) };
+}
+
 /** Runs all five services in this process, behind one gRPC port. */
 export async function dev({
   dataDir,
@@ -66,9 +76,7 @@ export async function dev({
     const address = await server.listen(settings.RUNNEL_HOST, settings.RUNNEL_PORT ?? PORTS.gateway);
     const metrics = await openMetrics(settings, lifetime, server, logger);
     rootKey = await prepareFolder(dataDir, settings.RUNNEL_KEY);
-    const storage = NATS_URL
-      ? lifetime.add(await openStorageAt(NATS_URL, settings, logger))
-      : lifetime.add(await openLocalStorage(dataDir, logger)).storage;
+    const { storage, broker } = await openNats(dataDir, settings, lifetime, logger);
     const blobs = await new Blobs(storage, stores, logger).check();
     lifetime.add(await startExports(storage, logger, stores));
 
@@ -78,6 +86,7 @@ export async function dev({
     const backend = lifetime.add(
       await startBackend({
         storage,
+        broker,
         openDatabase,
         blobs,
         retention,

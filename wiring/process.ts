@@ -1,6 +1,7 @@
 import type { Logger } from "../platform/logger.js";
 import { openJetStream, type JetStreamOptions } from "../platform/storage/jetstream/index.js";
 import type { SharedStorage } from "../platform/storage/shared-storage.js";
+import { Broker } from "../platform/subscribers/broker.js";
 import type { Settings } from "./settings.js";
 import { serverLinksIn } from "./tls.js";
 
@@ -59,3 +60,10 @@ export function jetStreamOptionsIn(url: string, settings: Settings, logger: Logg
 
 export const openStorageAt = (url: string, settings: Settings, logger: Logger): Promise<SharedStorage> =>
   openJetStream(jetStreamOptionsIn(url, settings, logger));
+
+/** There is none without an issuer, whose public key NATS must have been given. */
+export async function openBroker(settings: Settings, lifetime: Lifetime, logger: Logger): Promise<Broker | undefined> {
+  const { NATS_URL: url, NATS_TOKEN: token, NATS_ISSUER_SEED: issuerSeed, RUNNEL_STREAMS: streams } = settings;
+  if (!url || !issuerSeed) return undefined;
+  return lifetime.add(await Broker.open({ url, token, issuerSeed, streams, logger, ...serverLinksIn(settings) }));
+}

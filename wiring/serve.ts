@@ -21,7 +21,7 @@ import { exportOptionsIn, prepareElectedExports } from "./exports.js";
 import type { Gauges } from "./metrics/gauges.js";
 import { openMetrics } from "./metrics/open.js";
 import { blobStoresIn, retentionIn } from "./keeping.js";
-import { Lifetime, openStorageAt, type Running } from "./process.js";
+import { Lifetime, openBroker, openStorageAt, type Running } from "./process.js";
 import { addGateway, addLog, logAt } from "./remote.js";
 import { PORTS, required, type ServiceName, type Settings } from "./settings.js";
 import { clientTlsIn, identityIn, serverLinksIn } from "./tls.js";
@@ -78,6 +78,7 @@ const STARTS: Record<ServiceName, (parts: Parts) => Promise<void>> = {
         retention: retentionIn(settings),
         maxQueuedRuns: settings.RUNNEL_MAX_QUEUED_RUNS,
         storage: await openStorage(),
+        broker: await openBroker(settings, lifetime, logger),
       }),
     );
     parts.metrics?.gateway(gateway);

@@ -19,6 +19,7 @@ const address = (service: ServiceName) => addressesSchema.default(`127.0.0.1:${P
 const settingsSchema = z.object({
   NATS_URL: z.string().optional(),
   NATS_TOKEN: z.string().optional(),
+  NATS_ISSUER_SEED: z.string().optional(),
   NATS_MONITOR_URL: z.string().optional(),
   DATABASE_URL: z.string().optional(),
   RUNNEL_ACCEPT_UNSYNCED: z.stringbool().default(false),

@@ -4,6 +4,7 @@ import { Grants } from "../../platform/grants.js";
 import type { Logger } from "../../platform/logger.js";
 import type { GatewayService, LogService, ProjectionsService, SchedulerService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
+import type { Broker } from "../../platform/subscribers/broker.js";
 import { Access } from "./access.js";
 import { Backlog } from "./backlog.js";
 import { controlCalls } from "./control-calls.js";
@@ -19,6 +20,8 @@ import { readCalls } from "./read-calls.js";
 import { ToolHost } from "./served/tool-host.js";
 import { signInCalls } from "./sign-in-calls.js";
 import { streamCalls } from "./stream-calls.js";
+import { subscriberCalls } from "./subscriber-calls.js";
+import { Subscribers } from "./subscribers.js";
 
 export interface GatewayOptions {
   storage: Storage;
@@ -32,6 +35,8 @@ export interface GatewayOptions {
   retention?: Retention | undefined;
   /** For each tenant. No cap unless set. */
   maxQueuedRuns?: number | undefined;
+  /** Unset where NATS has not been set up for subscribers. */
+  broker?: Broker | undefined;
 }
 
 export interface Gateway {
@@ -54,6 +59,7 @@ export async function startGateway({
   logger,
   retention,
   maxQueuedRuns = Infinity,
+  broker,
 }: GatewayOptions): Promise<Gateway> {
   const secret = await storage.create("deployment.secret", randomBytes(32));
   const keys = new Keys(storage);
@@ -76,6 +82,7 @@ export async function startGateway({
       ...signInCalls(parts, new Grants(storage)),
       ...eraseCall(parts, eraser),
       ...keyCalls(parts),
+      ...subscriberCalls(parts, broker && new Subscribers(storage, broker)),
       serveTools: tools.serveTools,
     },
     backlog,

@@ -9,8 +9,13 @@ export type Method = keyof typeof RunnelServiceDefinition.methods;
 
 export const METHODS = Object.keys(RunnelServiceDefinition.methods) as Method[];
 
-/** How a method ends for a key that may call it, where the request names something that is not there. */
-const LET_IN: Partial<Record<Method, string>> = { signIn: "WaitNotFound" };
+/** How a method ends for a key that may call it, where the request needs something that is not there. */
+const LET_IN: Partial<Record<Method, string>> = {
+  signIn: "WaitNotFound",
+  createSubscriber: "ConfigError",
+  listSubscribers: "ConfigError",
+  removeSubscriber: "ConfigError",
+};
 
 export const forEveryMethod = (end: (method: Method) => string) =>
   Object.fromEntries(METHODS.map((method) => [method, end(method)]));
@@ -55,6 +60,7 @@ export async function endsOfEveryMethod(
     signIn: { url: `?code=c&state=${"0".repeat(32)}.s` },
     // Another Run, or the other calls would find theirs gone.
     erase: { subject: { $case: "runId", value: (await runnel.agent({ text: "Done." }).run()).runId } },
+    createSubscriber: { name: "billing", tenant: TENANT },
     createKey: { tenant: TENANT, permissions: held },
     revokeKey: { id: (await runnel.client.createKey({ tenant: TENANT })).id },
   };

@@ -16,6 +16,9 @@ const NEVER: Method[] = [
   "listKeys",
   "revokeKey",
   "createToken",
+  "createSubscriber",
+  "listSubscribers",
+  "removeSubscriber",
   "signIn",
   "signOut",
 ];

@@ -110,7 +110,8 @@ test("the operator's pages have every setting, port and config key", () => {
   expect(unnamed("docs/traces.md", Object.keys(EXPORT_SETTINGS))).toEqual([]);
   for (const [name, value] of Object.entries(settingsFrom({})))
     if (!(name in EXPORT_SETTINGS)) expect(page).toContain(`| \`${name}\` | \`${value}\` |`);
-  for (const [name, port] of Object.entries(PORTS)) expect(read("docs/operating.md")).toContain(`| \`${name}\` | ${port} |`);
+  for (const [name, port] of Object.entries(PORTS))
+    expect(read("docs/operating.md")).toContain(`| \`${name}\` | ${port} |`);
 });
 
 test("every Spec field, call, Record and command is on its page", async () => {
@@ -120,7 +121,9 @@ test("every Spec field, call, Record and command is on its page", async () => {
   const keys = [RunnelWorkflow, RunnelCondition, ...steps].flatMap(({ properties }) => Object.keys(properties));
   expect(unnamed("docs/workflows.md", [...keys, ...steps.map(({ properties }) => properties.kind.const)])).toEqual([]);
   expect(unnamed("docs/children.md", Object.keys(FORMATS))).toEqual([]);
-  const calls = Object.getOwnPropertyNames(Client.prototype).filter((name) => name !== "constructor");
+  const calls = [Client, Object.getPrototypeOf(Client)]
+    .flatMap(({ prototype }) => Object.getOwnPropertyNames(prototype))
+    .filter((name) => name !== "constructor");
   expect(unnamed("docs/calls.md", calls)).toEqual([]);
   const [body] = found(read("proto/runnel/v1/record.proto"), /oneof body \{([^}]+)/g);
   expect(unnamed("docs/records.md", found(body, /(\w+) =/g))).toEqual([]);
