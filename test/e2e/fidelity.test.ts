@@ -35,6 +35,7 @@ describe.each(WIRINGS)("%s", { timeout: 120_000 }, (wiring) => {
     const results = sizes.map(noise);
     const agent = runnel.agent([calls(...sizes.map((_, n) => ["write", { n }])), DONE], {
       tools: { write: ({ n }) => results[n] },
+      limits: { maxShownBytes: 32 * MIB },
     });
     const { runId, work } = await runnel.client.ask(agent.spec, "Go.");
     const ofTools = (messages) => messages.filter(({ role }) => role === "tool").map(({ content }) => content);
