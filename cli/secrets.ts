@@ -114,7 +114,7 @@ export async function writeSecrets(dir: string, flags: SecretsFlags): Promise<vo
       SECRETS_DIR: resolve(dir),
     };
     const lines = Object.entries(values).map(([name, value]) => `${name}=${value}\n`);
-    await place(join(dir, KEYS_FILE), lines.join(""), 0o600);
+    await place(join(dir, KEYS_FILE), lines.sort().join(""), 0o600);
     await place(join(dir, ".gitignore"), "*\n", 0o644);
     await writeCertificates(dir, namespace, hosts);
     await place(join(dir, "kustomization.yaml"), kustomization(namespace), 0o644);

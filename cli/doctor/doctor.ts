@@ -35,13 +35,12 @@ const SEE_SETTINGS = "Correct it, as docs/settings.md describes.";
 function* plan(settings: Settings, service: ServiceName | undefined, flags: DoctorFlags): Iterable<Planned> {
   const { NATS_URL, DATABASE_URL, RUNNEL_CONFIG, RUNNEL_INTERNAL_KEY: key } = settings;
   const tls = clientTlsIn(settings);
-  const isFor = (...services: ServiceName[]): boolean => !service || services.includes(service);
   yield ["Settings", () => checkSettings(settings, service), SEE_SETTINGS];
   yield ["TLS", () => checkCertificates(settings), "Correct the RUNNEL_TLS_ settings, as docs/tls.md describes."];
-  if (RUNNEL_CONFIG && isFor("executor"))
+  if (service ? service === "executor" : RUNNEL_CONFIG)
     yield ["Config", () => checkConfig(RUNNEL_CONFIG), "Correct the file, as docs/operating.md describes."];
   if (NATS_URL && service !== "executor") yield ["NATS", () => checkNats(NATS_URL, settings), SEE_SETTINGS];
-  if (DATABASE_URL && isFor("projections"))
+  if (DATABASE_URL && (service ?? "projections") === "projections")
     yield ["PostgreSQL", () => checkPostgres(DATABASE_URL, settings), "Correct DATABASE_URL."];
   for (const called of CALLED[service ?? "gateway"]) {
     const addresses = settings[`RUNNEL_${called.toUpperCase() as Uppercase<typeof called>}_ADDRESS`];

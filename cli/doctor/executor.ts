@@ -5,10 +5,16 @@ import { runCodeOrWhyNot } from "../../wiring/sandbox.js";
 import { ok, problem, type Finding } from "./findings.js";
 
 /** It is read as an executor would read it, so the module that it names is imported. */
-export async function* checkConfig(path: string): AsyncIterable<Finding> {
+export async function* checkConfig(path: string | undefined): AsyncIterable<Finding> {
   const { models, options } = await loadConfig(path);
+  if (path === undefined && models.length === 0) {
+    yield problem("An executor here would serve nothing.", "Set RUNNEL_CONFIG, or else a provider's key.");
+    return;
+  }
   prepareExecutor(models, options);
-  yield ok(`${path} gives ${models.length} model client(s) and ${options.tools?.length ?? 0} tool(s).`);
+  yield ok(
+    `${path ?? "The environment"} gives ${models.length} model client(s) and ${options.tools?.length ?? 0} tool(s).`,
+  );
   const caps = sandboxSchema.parse(options.sandbox);
   if (!caps) return;
   const runCode = runCodeOrWhyNot(caps);

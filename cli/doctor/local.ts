@@ -19,7 +19,7 @@ const NEEDS: Record<ServiceName, (keyof Settings)[]> = {
   gateway: ["NATS_URL", "RUNNEL_KEY"],
   log: ["NATS_URL"],
   scheduler: ["NATS_URL"],
-  executor: ["RUNNEL_CONFIG"],
+  executor: [],
   projections: ["NATS_URL", "DATABASE_URL"],
 };
 

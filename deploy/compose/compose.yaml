@@ -72,8 +72,10 @@ services:
 
   executor:
     <<: *service
-    command: [serve, executor, --config, /app/config/runnel.yaml]
-    environment: *settings
+    command: [serve, executor]
+    environment:
+      <<: *settings
+      RUNNEL_CONFIG: /app/config/runnel.yaml
     # For the variables that the config file names.
     env_file: [{ path: "${SECRETS_DIR}/executor.env", required: false }]
     volumes:

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createSecureServer } from "node:https";
-import type { AddressInfo } from "node:net";
-import { ConfigError, PortInUse, Unavailable } from "../../core/errors.js";
+import { Unavailable } from "../../core/errors.js";
+import { listen } from "../listen.js";
 import type { Logger } from "../logger.js";
 import { presenting, type Identity } from "../tls/server.js";
 import { Exchange } from "./exchange.js";
@@ -16,6 +16,8 @@ export interface Route {
 export interface ListenerOptions {
   host: string;
   port: number;
+  /** How a user chooses the port, for the error that says it is in use. */
+  setting?: string;
   identity: Identity | undefined;
   logger: Logger;
 }
@@ -49,16 +51,8 @@ export class HttpListener {
   }
 
   async listen(): Promise<this> {
-    const { host, port, identity } = this.options;
-    try {
-      await once(this.#server.listen(port, host), "listening");
-    } catch (cause) {
-      const { code, message } = cause as NodeJS.ErrnoException;
-      if (code === "EADDRINUSE") throw new PortInUse(`Port ${port} on ${host}, which is meant for HTTP, is in use.`);
-      throw new ConfigError(`Cannot listen for HTTP on port ${port} of ${host}: ${message}`, {}, { cause });
-    }
-    const { address, family, port: bound } = this.#server.address() as AddressInfo;
-    this.url = `${identity ? "https" : "http"}://${family === "IPv6" ? `[${address}]` : address}:${bound}`;
+    const { host, port, identity, setting = "RUNNEL_HTTP_PORT or `a2a.port`" } = this.options;
+    this.url = `${identity ? "https" : "http"}://${await listen(this.#server, host, port, setting)}`;
     return this;
   }
 

@@ -7,6 +7,8 @@ const STALE_MS = 500;
 /** A tenant that keeps trying is refused on one count for this long. */
 const REFUSAL_HOLDS_MS = 100;
 const ANSWER_MS_MAX = 2000;
+/** For this long after the scheduler has failed to answer, no refusal waits for it. */
+const DOWN_MS = 5000;
 /** Tenants this far below the cap are left out of the answer, which keeps it small however many there are. */
 const SHARE_COUNTED = 0.01;
 
@@ -63,9 +65,10 @@ export class Backlog {
   async #admitAtCap(tenant: string, request: CommandRequest): Promise<CommandResponse> {
     const holds = (): boolean =>
       (this.#counted.get(tenant) ?? 0) >= this.cap && performance.now() - this.#countedMs < REFUSAL_HOLDS_MS;
+    const isDown = (): boolean => !this.#reachable && performance.now() - this.#countedMs < DOWN_MS;
     // A count that had already begun may miss Runs that have left the queue since.
-    if (this.#reachable) await this.#counting;
-    if (!this.#reachable) void this.#count();
+    if (!isDown()) await this.#counting;
+    if (isDown()) void this.#count();
     else if (this.#isFull(tenant) && !holds()) await this.#count();
     if (!this.#isFull(tenant)) return this.#admit(tenant, request);
     try {

@@ -18,10 +18,12 @@ spec:
           labelSelector: { matchLabels: { app.kubernetes.io/name: executor } }
       containers:
         - name: runnel
-          args: [serve, executor, --port, "7423", --config, /app/config/runnel.yaml]
+          args: [serve, executor, --port, "7423"]
           envFrom:
             - configMapRef: { name: settings }
             - secretRef: { name: executor, optional: true }
+          env:
+            - { name: RUNNEL_CONFIG, value: /app/config/runnel.yaml }
           ports:
             - { name: grpc, containerPort: 7423 }
           resources:

@@ -1,5 +1,5 @@
-# What the executors serve: see docs/operating.md. As shipped, that is no model and no tool.
-# Each key of the Secret `executor` is an environment variable here.
+# What the executors serve: see docs/operating.md. Each key of the Secret `executor` is an environment variable here.
+# With no providers, OPENAI_API_KEY and ANTHROPIC_API_KEY choose them.
 providers: []
 # providers:
 #   - type: openaiCompatible

@@ -36,8 +36,9 @@ kind: Service
 metadata:
   name: scheduler
 spec:
-  # Callers find each replica by its own address.
+  # Callers find each replica by its own address, and check its health sooner than DNS could tell them.
   clusterIP: None
+  publishNotReadyAddresses: true
   selector: { app.kubernetes.io/name: scheduler }
   ports:
     - { name: grpc, port: 7422 }
