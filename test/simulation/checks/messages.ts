@@ -8,13 +8,21 @@ function checkDelivery({ history }: World, run: RunHistory): void {
   ensure(!hasRepeats(delivered), run, "a message was delivered twice");
 
   for (const call of run.modelCalls) {
-    const startSeq = history.startOf(run, call, run.all("modelCallStarted"))?.seq ?? 0;
+    const { seq: startSeq = 0, compaction } = history.startOf(run, call, run.all("modelCallStarted")) ?? {};
+    if (compaction) continue;
+    const summarisedSeq = run.all("modelCallFinished").findLast((it) => it.compaction && it.seq < startSeq)?.seq ?? 0;
     for (const { seq, message, queue } of run.all("messageQueued")) {
-      const due = deliveries.some((delivery) => delivery.seq < startSeq && delivery.entries.includes(seq));
+      const delivery = deliveries.find((it) => it.seq < startSeq && it.entries.includes(seq));
+      const due = delivery !== undefined;
       const times = call.request.messages.filter(
         ({ role, content }) => role === "user" && content === message?.text,
       ).length;
-      ensure(times === Number(due), run, `the model call at ${startSeq} was shown message ${seq} ${times} times`);
+      const summarised = due && times === 0 && delivery.seq < summarisedSeq;
+      ensure(
+        times === Number(due) || summarised,
+        run,
+        `the model call at ${startSeq} was shown message ${seq} ${times} times`,
+      );
       ensure(due || queue !== "steer" || seq > startSeq, run, `steer ${seq} missed the model call at ${startSeq}`);
     }
   }

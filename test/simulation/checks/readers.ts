@@ -2,8 +2,8 @@ import type { Fact, Reader, RunHistory } from "../history.js";
 import type { World } from "../world.js";
 import { ensure } from "./check.js";
 
-const isKept = ({ outcome, text }: Fact<"modelCallFinished">): boolean =>
-  outcome === "ok" || (outcome === "cancelled" && text !== "");
+const isKept = ({ outcome, text, compaction }: Fact<"modelCallFinished">): boolean =>
+  !compaction && (outcome === "ok" || (outcome === "cancelled" && text !== ""));
 
 /** Of a workflow, or an agent with a schema, only the output counts as said. */
 function wordsIn({ admission }: RunHistory, fact: Fact): string {

@@ -72,6 +72,7 @@ async function reply(world: World, invocation: ModelInvocation, call: ModelCall)
       retryAfterMs: random.pick([0, 0, 1500]),
     });
   if (random.chance(0.01)) throw new ModelError("quota", "Never again.");
+  if (random.chance(0.03)) throw new ModelError("context_overflow", "Too long.");
   const isFirst = request.messages.at(-1)?.role === "user";
   const calls = random.chance(isFirst ? 0.8 : 0.35) ? random.pick([1, 1, 2, 3, 4]) : 0;
   const words = (random.chance(0.05) ? "" : said.text) + world.tag("end");

@@ -66,7 +66,8 @@ function agent(place: Place): AgentSpec {
   const isWorkflow = child && "steps" in child;
   const fields = {
     instructions: "Work.",
-    model: "random",
+    model: random.chance(0.2) ? { name: "random", fallbacks: ["random"] } : "random",
+    compaction: maybe(world, 0.3, [false, { contextTokens: 256 }, { contextTokens: 500 }]),
     tools: [...granted, ...(isWorkflow ? [child] : [])],
     subagents: child && !isWorkflow ? [child] : undefined,
     outputSchema: maybe(world, 0.2, [SCHEMA]),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { tool, type Tool, type ToolContext } from "../../../services/executor/tools/tool.js";
+import { CallLost, tool, type Tool, type ToolContext } from "../../../services/executor/tools/tool.js";
 import type { ToolInvocation } from "../history.js";
 import type { World } from "../world.js";
 import { durationMs, invocationIn, watchSignal, work } from "./invocation.js";
@@ -40,6 +40,7 @@ async function runTool(world: World, tool: Tool, context: ToolContext): Promise<
     await work(world, ms, heedsSignal ? signal : undefined);
     world.onMoment(run);
     if (random.chance(0.15)) throw new Error("It broke.");
+    if (random.chance(0.06)) throw new CallLost("Its answer was lost.");
     return (invocation.returned = world.content("result"));
   } finally {
     invocation.endMs = world.loop.nowMs;
