@@ -40,4 +40,12 @@ export const MIGRATIONS: readonly string[] = [
   `create table runnel_erased (like runnel_runs, primary key (run_id));
    create index runnel_erased_by_age on runnel_erased (update_ms);
    create index runnel_erased_by_tenant on runnel_erased (tenant, admit_ms);`,
+  // Runs that are left out from `position` on, until a release that reads `format` comes to them.
+  `create table runnel_unread (
+     run_id text primary key,
+     tenant text not null,
+     position bigint not null,
+     format integer not null
+   );
+   create index runnel_unread_by_tenant on runnel_unread (tenant);`,
 ];

@@ -1,26 +1,17 @@
 import { randomUUID } from "node:crypto";
-import { decodeSummary } from "../../core/commit.js";
-import { ConfigError, CorruptLog, Unavailable } from "../../core/errors.js";
+import { ConfigError, Unavailable } from "../../core/errors.js";
 import type { Database } from "../../platform/database/database.js";
 import { migrate } from "../../platform/database/migrate.js";
 import type { Logger } from "../../platform/logger.js";
 import type { Storage, StoredCommit } from "../../platform/storage/storage.js";
 import { Wakeup } from "../../platform/wakeup.js";
-import { Changes } from "./changes.js";
+import { Batch, lockCheckpoint } from "./batch.js";
 import { MIGRATIONS } from "./migrations.js";
 
 /** How long changes gather when no reader is waiting for them. */
 const GATHER_MS = 500;
 /** Commits in one transaction. The tail waits while this many are unwritten. */
 const BATCH_COMMITS_MAX = 20_000;
-/** A replica that froze inside a transaction would keep the checkpoint locked, so the server ends that session. */
-const LOCK_CHECKPOINT = `set transaction isolation level read committed;
-  set local idle_in_transaction_session_timeout = '5s';
-  select positions from runnel_checkpoint for update`;
-
-interface Pending extends Omit<StoredCommit, "data"> {
-  summary: ReturnType<typeof decodeSummary>;
-}
 
 export interface ProjectorOptions {
   storage: Storage;
@@ -38,11 +29,13 @@ export interface ProjectorOptions {
 export class Projector {
   readonly wakeup = new Wakeup();
   readonly #written = new Wakeup();
-  #pending: Pending[] = [];
+  #batch: Batch;
   #read: number[] = [];
   #gathering: NodeJS.Timeout | undefined;
 
-  constructor(private readonly options: ProjectorOptions) {}
+  constructor(private readonly options: ProjectorOptions) {
+    this.#batch = new Batch(options.logger);
+  }
 
   async run(signal: AbortSignal): Promise<void> {
     let checkpoint = JSON.parse(await openReadModels(this.options.storage, this.options.database)) as number[];
@@ -69,57 +62,34 @@ export class Projector {
   }
 
   async #take(commits: StoredCommit[], stop: AbortSignal): Promise<void> {
-    for (const { runId, stream, position, data } of commits) {
-      try {
-        this.#pending.push({ runId, stream, position, summary: decodeSummary(runId, data) });
-      } catch (error) {
-        this.#leaveOut(runId, error);
-      }
-      this.#read[stream] = position;
+    for (const commit of commits) {
+      this.#batch.add(commit);
+      this.#read[commit.stream] = commit.position;
     }
-    if (this.options.isAwaited() || this.#pending.length >= BATCH_COMMITS_MAX) this.wakeup.ring();
+    if (this.options.isAwaited() || this.#batch.size >= BATCH_COMMITS_MAX) this.wakeup.ring();
     else this.#gathering ??= setTimeout(this.wakeup.ring, GATHER_MS);
-    while (this.#pending.length >= BATCH_COMMITS_MAX && !stop.aborted) await this.#written.wait();
-  }
-
-  /** A newer format is not passed over: the checkpoint stays before it, for a newer process. */
-  #leaveOut(runId: string, error: unknown): void {
-    if (!(error instanceof CorruptLog)) throw error;
-    this.options.logger.error({ runId, err: error }, "a Commit is left out of the read models");
+    while (this.#batch.size >= BATCH_COMMITS_MAX && !stop.aborted) await this.#written.wait();
   }
 
   /** `checkpoint` is as this process last saw it. Gives the new one. */
   async #write(checkpoint: number[]): Promise<number[]> {
     clearTimeout(this.#gathering);
     this.#gathering = undefined;
-    const [read, pending] = [[...this.#read], this.#pending];
-    this.#pending = [];
+    const [read, batch] = [[...this.#read], this.#batch];
+    this.#batch = new Batch(this.options.logger);
     this.#written.ring();
     if (!isPast(read, checkpoint)) return checkpoint;
     const reached = await this.options.database.transaction(async (transaction) => {
-      const [row] = await transaction.query<{ positions: string }>(LOCK_CHECKPOINT);
-      const stored = row && (JSON.parse(row.positions) as number[]);
+      const stored = await lockCheckpoint(transaction);
       if (!stored || isPast(checkpoint, stored)) throw new Unavailable("The read models are being built again.");
       if (!isPast(read, stored)) return stored;
       const positions = read.map((position, stream) => Math.max(position, stored[stream] ?? 0));
       await transaction.query("update runnel_checkpoint set positions = $1", [JSON.stringify(positions)]);
-      await this.#changesAfter(stored, pending).write(transaction);
+      await batch.write(transaction, stored);
       return positions;
     });
     this.options.onCheckpoint(reached);
     return reached;
-  }
-
-  #changesAfter(checkpoint: number[], pending: Pending[]): Changes {
-    const changes = new Changes();
-    for (const { runId, stream, position, summary } of pending) {
-      try {
-        if (position > (checkpoint[stream] ?? 0)) changes.add(runId, summary);
-      } catch (error) {
-        this.#leaveOut(runId, error);
-      }
-    }
-    return changes;
   }
 }
 

@@ -1,14 +1,11 @@
-import { decodeSummary } from "../../core/commit.js";
-import { CorruptLog, Unavailable } from "../../core/errors.js";
+import { Unavailable } from "../../core/errors.js";
 import type { Database } from "../../platform/database/database.js";
 import type { Logger } from "../../platform/logger.js";
 import type { Storage, StoredCommit } from "../../platform/storage/storage.js";
-import { Changes } from "./changes.js";
+import { Batch, type Transaction } from "./batch.js";
 import { isPast, openReadModels } from "./projector.js";
 
-type Transaction = Pick<Database, "query">;
-
-const TABLES = ["runnel_runs", "runnel_erased"];
+const TABLES = ["runnel_runs", "runnel_erased", "runnel_unread"];
 const each = (statement: (table: string) => string): string => TABLES.map(statement).join("; ");
 
 /**
@@ -20,17 +17,12 @@ export async function rebuild(storage: Storage, database: Database, logger: Logg
   const positions = Array<number>(storage.streams).fill(0);
 
   async function write(transaction: Transaction, commits: StoredCommit[]): Promise<void> {
-    const changes = new Changes();
-    for (const { runId, stream, position, data } of commits) {
-      positions[stream] = position;
-      try {
-        changes.add(runId, decodeSummary(runId, data));
-      } catch (error) {
-        if (!(error instanceof CorruptLog)) throw error;
-        logger.error({ runId, err: error }, "a Commit is left out of the read models");
-      }
+    const batch = new Batch(logger);
+    for (const commit of commits) {
+      positions[commit.stream] = commit.position;
+      batch.add(commit);
     }
-    await changes.write(transaction);
+    await batch.write(transaction);
   }
 
   async function catchUp(transaction: Transaction): Promise<void> {

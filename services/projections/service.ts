@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { RunnelError, Unavailable } from "../../core/errors.js";
 import type {
   CatchUpResponse,
@@ -14,8 +15,9 @@ import { backoffMs, pause } from "../../platform/retry.js";
 import type { ProjectionsService } from "../../platform/rpc/services.js";
 import type { Storage } from "../../platform/storage/storage.js";
 import { listRuns } from "./list.js";
-import { Projector } from "./projector.js";
+import { isPast, Projector } from "./projector.js";
 import { dueTombstones } from "./tombstones.js";
+import { readUnread } from "./unread.js";
 import { sumUsage } from "./usage.js";
 
 export interface ProjectionsOptions {
@@ -72,11 +74,11 @@ export class Projections implements ProjectionsService {
   }
 
   list(request: ListRequest): Promise<ListResponse> {
-    return this.#query((database) => listRuns(database, request));
+    return this.#query((database) => listRuns(database, request), request.tenant);
   }
 
   usage(request: UsageRequest): Promise<UsageResponse> {
-    return this.#query((database) => sumUsage(database, request));
+    return this.#query((database) => sumUsage(database, request), request.tenant);
   }
 
   async catchUp(): Promise<CatchUpResponse> {
@@ -88,11 +90,15 @@ export class Projections implements ProjectionsService {
     return this.#query((database) => dueTombstones(database, request));
   }
 
-  async #query<Result>(query: (database: Database) => Promise<Result>): Promise<Result> {
+  async #query<Result>(query: (database: Database) => Promise<Result>, tenant = ""): Promise<Result> {
     this.start();
     const [database, heads] = await Promise.all([this.#open(), this.options.storage.heads()]);
     await this.#reach(heads);
     try {
+      // The database may have been emptied, and another replica may be part of the way through filling it.
+      const [row] = await database.query<{ positions: string }>("select positions from runnel_checkpoint");
+      assert(row && !isPast(heads, JSON.parse(row.positions) as number[]), "the checkpoint has gone back");
+      await readUnread(this.options.storage, database, this.options.logger, tenant);
       return await query(database);
     } catch (cause) {
       if (cause instanceof RunnelError) throw cause;

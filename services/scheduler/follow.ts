@@ -9,6 +9,7 @@ import { retrying } from "../../platform/retry.js";
 import type { LogService } from "../../platform/rpc/services.js";
 import type { Storage, StoredCommit } from "../../platform/storage/storage.js";
 import { isUnreadable } from "./commands.js";
+import type { Doubts } from "./doubts.js";
 import type { Family } from "./family.js";
 import { factsOf } from "./row.js";
 import { loadSnapshot, saveSnapshot } from "./snapshot.js";
@@ -23,6 +24,7 @@ export interface FollowerOptions {
   logger: Logger;
   table: Table;
   family: Family;
+  doubts: Doubts;
   /** After each batch, with the Commits in it that admitted a Run, by its id. */
   onBatch(admissions: Map<string, Uint8Array>): void;
 }
@@ -47,6 +49,7 @@ export class Follower {
     for (const runId of snapshot.aside) table.aside.add(runId);
     for (const runId of snapshot.newer) table.newer.add(runId);
     for (const facts of snapshot.rows) table.add(facts);
+    for (const runId of snapshot.doubted ?? []) this.options.doubts.add(runId);
     this.#tailing = storage.tail([...this.#checkpoint], (commits) => this.#take(commits), this.#stop.signal);
     const end = (): void => ((this.#ended = true), this.#waiting.forEach((look) => look()));
     this.#tailing.then(end, end);
@@ -131,6 +134,7 @@ export class Follower {
       return true;
     }
     const { attempt, standing } = decodeHead(runId, data);
+    this.options.doubts.onCommit(runId, row.standing, attempt, standing);
     if (standing.headSeq <= row.standing.headSeq && !standing.erased) return false;
     if (attempt === 0) row.lease?.executor?.tell({ $case: "changed", value: runId });
     if (table.isActive) this.options.family.onCommit(row, standing, data);
@@ -170,7 +174,13 @@ export class Follower {
         budget,
       }),
     );
-    const snapshot = { checkpoint: [...this.#checkpoint], rows, aside: [...table.aside], newer: [...table.newer] };
+    const snapshot = {
+      checkpoint: [...this.#checkpoint],
+      rows,
+      aside: [...table.aside],
+      newer: [...table.newer],
+      doubted: this.options.doubts.runIds,
+    };
     this.#unsaved = 0;
     this.#saving = this.#saving
       .then(() => saveSnapshot(storage, snapshot))

@@ -9,6 +9,7 @@ import type { LogService, SchedulerService } from "../../platform/rpc/services.j
 import type { Storage } from "../../platform/storage/storage.js";
 import { awaitNewerAncestor } from "./ancestry.js";
 import { Commands } from "./commands.js";
+import { Doubts } from "./doubts.js";
 import { Executor } from "./executor.js";
 import { queuedReasonOf } from "./explain.js";
 import { Family } from "./family.js";
@@ -39,6 +40,7 @@ export class Scheduler implements SchedulerService {
   readonly #follower: Follower;
   readonly #commands: Commands;
   readonly #family: Family;
+  readonly #doubts: Doubts;
   readonly #granter: Granter;
   readonly #relay: Relay;
   #opening: NodeJS.Timeout | undefined;
@@ -64,12 +66,14 @@ export class Scheduler implements SchedulerService {
     const rowOf = (runId: string) => table.rows.get(runId);
     this.#relay = new Relay({ storage, logger, leaseMs, rowOf, grant: () => this.#granter.grant() });
     this.#granter = new Granter(table, family, this.#executors, this.#relay);
+    this.#doubts = new Doubts(commands, table);
     this.#follower = new Follower({
       storage,
       log,
       logger,
       table,
       family,
+      doubts: this.#doubts,
       onBatch: (admissions) => this.#granter.grant(admissions),
     });
   }
@@ -93,6 +97,7 @@ export class Scheduler implements SchedulerService {
   activate(): void {
     this.#table.activate();
     this.#family.recover();
+    this.#doubts.lookSoon();
     this.#relay.names.keepUp(() => [
       ...this.#relay.directory.namesOf(""),
       ...this.#attached().flatMap(({ offer }) => offer.tools.map(({ name }) => name)),

@@ -13,6 +13,8 @@ export interface Snapshot {
   aside: string[];
   /** Those of them that are of a newer format. */
   newer: string[];
+  /** Runs whose logs are still to be checked. */
+  doubted?: string[];
 }
 
 /** Part of the key, so that a release whose `Facts` differ never reads another's. */

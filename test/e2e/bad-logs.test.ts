@@ -94,10 +94,34 @@ describe.each(WIRINGS)("%s", (wiring) => {
     expect(runs.find(({ runId }) => runId === good.id).waits).toHaveLength(1);
   });
 
+  test("a Run that is damaged while it waits holds up neither its parent nor its successor", async () => {
+    const gated = runnel.agent([calls("destructive"), DONE], { tools: ["destructive"], description: "Asks." });
+    const parent = await runnel
+      .agent([calls([gated.spec.name, { task: "Go." }]), DONE], { tools: ["destructive"], subagents: [gated.spec] })
+      .dispatch();
+    const first = await gated.dispatch();
+    const successor = await gated.dispatch({ continues: first.id });
+    const { childRunId } = await parent.record("wait_opened");
+    await parent.record("descendant_waiting");
+    await first.reaches("waiting");
+    const stillWaiting = (last) => {
+      const standing = { ...last.standing, headSeq: last.standing.headSeq + 1 };
+      return after(last, { $case: "toolCallFinished", value: { call: 9 } }, { standing });
+    };
+    for (const runId of [childRunId, first.id]) await append(runId, stillWaiting);
+    expect(await parent.record("run_settled")).toMatchObject({ terminalState: "completed" });
+    expect(await successor.record("run_settled")).toMatchObject({ failure: { code: "HistoryUnreadable" } });
+  });
+
   test("a Commit of a newer format is left to a newer process, and stops no other Run", async () => {
     await damageLiveRun((last) => after(last, EVENT, { format: FORMAT + 1 }), "NewerFormat");
-    // The read models cannot pass it, and never answer with less than was acknowledged.
-    await expect(runnel.client.list()).rejects.toMatchObject({ name: "NewerFormat" });
+    // The read models never answer with less than was acknowledged, which holds up this tenant alone.
+    for (const client of [runnel.client, runnel.connect()])
+      await expect(client.list()).rejects.toMatchObject({ name: "NewerFormat" });
+    const scope = { tenant: "globex" };
+    const { runId } = await runnel.agent(DONE).run({ scope });
+    expect((await runnel.client.list({ scope })).runs).toMatchObject([{ runId }]);
+    expect(await runnel.client.usage({ scope })).toMatchObject({ runs: 1, modelCalls: 1 });
   });
 
   test("the scheduler starts on a store that holds all these", async () => {

@@ -140,7 +140,7 @@ describe.each(WIRINGS)("%s", (wiring) => {
 
     test.each([
       "drop schema public cascade; create schema public",
-      "drop table runnel_runs, runnel_checkpoint, runnel_migrations",
+      "drop table runnel_runs, runnel_erased, runnel_unread, runnel_checkpoint, runnel_migrations",
     ])("the read models are rebuilt after %s", async (sql) => {
       await runnel.agent(DONE).run();
       const before = await runnel.client.list({ lifecycle: "settled", pageSize: 1000 });

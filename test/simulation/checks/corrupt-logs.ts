@@ -5,23 +5,16 @@ import { ensure } from "./check.js";
 export const continuesNewer = (history: History, run: RunHistory): boolean =>
   history.ancestorsOf(run).some(({ plant }) => plant?.error === "NewerFormat");
 
-/** A corrupt log holds up others until something reads it, which for a Wait or a hung call is when their limits run out. */
-const goesUnread = (run: RunHistory): boolean =>
-  run.plant?.error === "CorruptLog" &&
-  ((!run.holder && run.openWaits.length > 0) || run.inFlight(run.toolCalls).some(({ hangs }) => hangs));
-
 /** Whether a Run need not settle: its log is spoilt, or it waits for a child or an earlier Run that never will. */
 export function isLeftAlone(history: History, run: RunHistory): boolean {
   const waitsForSpoilt = ({ plant, openWaits }: RunHistory): boolean =>
     !plant &&
     openWaits.some(({ childRunId }) => {
       const child = history.runs.get(childRunId);
-      return child && (child.plant?.error === "NewerFormat" || goesUnread(child) || waitsForSpoilt(child));
+      return child && (child.plant?.error === "NewerFormat" || waitsForSpoilt(child));
     });
   if (run.plant) return true;
-  return (
-    waitsForSpoilt(run) || history.ancestorsOf(run).some((earlier) => goesUnread(earlier) || waitsForSpoilt(earlier))
-  );
+  return waitsForSpoilt(run) || history.ancestorsOf(run).some(waitsForSpoilt);
 }
 
 /** Guarantee 9: an impossible log is refused and never repaired, and a newer one is not called corrupt. */
