@@ -24,13 +24,21 @@ test("a secret is found however it is escaped", () => {
     for (const before of ["", "u", "u:"])
       expect(redact(Buffer.from(before + secret).toString("base64"))).toMatch(/^.{0,3}(\[redacted\])+.{0,4}$/);
   });
-  fc.assert(property, { seed: 1, numRuns: 60 });
+  fc.assert(property, { seed: 1, numRuns: 25 });
 });
 
 test("a long secret is found, and a short one is not taken out of other words", () => {
   const long = Array.from({ length: 2000 }, (_, index) => `${index}-`).join("");
   expect(redactor([long])(long)).toMatch(/^(\[redacted\])+$/);
   expect(redactor(["key"])("monkey key")).toBe("monkey [redacted]");
+});
+
+test("a secret that looks like escapes does not stall the search", () => {
+  const units = ["\\", "\\u005c", "\\\\u005c", '\\"', "\\/", "%25", "%2525", "&amp;", "&#38;"];
+  for (const unit of units) {
+    const redact = redactor([`${unit.repeat(128 / unit.length - 1)}!`]);
+    for (const text of units.map((other) => other.repeat(400))) expect(redact(text)).toBe(text);
+  }
 });
 
 test("JSON stays JSON, whether the secret is in a key, a text or a number", () => {

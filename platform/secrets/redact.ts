@@ -22,15 +22,18 @@ const hex = (code: number, width: number): string =>
     .replace(/[a-f]/g, (digit) => `[${digit}${digit.toUpperCase()}]`);
 
 /** Encoders differ in which characters they escape, so each one may be in any form: URL, JSON in JSON, or HTML. */
-function anySpelling(character: string): string {
+function anySpelling(character: string, backslashes: number): string {
+  const isBackslash = character === "\\";
   const code = character.codePointAt(0) ?? 0;
   const units = character.split("").map((unit) => hex(unit.charCodeAt(0), 4));
   const forms = [
     [...Buffer.from(character)].map((byte) => `%(?:25)?${hex(byte, 2)}`).join(""),
-    units.map((unit) => `\\\\{1,4}u${unit}`).join(""),
+    units.map((unit) => `\\\\{${isBackslash ? Math.ceil(backslashes / 2) : "1,4"}}u${unit}`).join(""),
     `&#(?:0{0,3}${code}|[xX]0{0,3}${hex(code, 1)});`,
     OTHER_SPELLINGS[character] ?? [],
-    `${"\"'/\\".includes(character) ? "\\\\{0,3}" : ""}${character.replace(/[\\^$.*+?()[\]{}|]/, "\\$&")}`,
+    isBackslash
+      ? `\\\\{${backslashes}}`
+      : `${"\"'/".includes(character) ? "\\\\{0,3}" : ""}${character.replace(/[\^$.*+?()[\]{}|]/, "\\$&")}`,
   ];
   return `(?:${forms.flat().join("|")})`;
 }
@@ -67,8 +70,10 @@ function patternOf(secrets: string[]): RegExp {
   const encoded = secrets.filter((secret) => secret.length >= DISTINCT_SECRET_LENGTH).flatMap(inBase64);
   const patterns = [...new Set([...secrets, ...encoded].flatMap(piecesOf))]
     .sort((a, b) => b.length - a.length)
-    .map((secret) => {
-      const spelt = secret.replace(/[^A-Za-z0-9]/gu, anySpelling);
+    // One pattern for each depth of JSON. If each backslash chose its own, a run of them would take exponential time.
+    .flatMap((secret) => (secret.includes("\\") ? [4, 2, 1] : [1]).map((backslashes) => ({ secret, backslashes })))
+    .map(({ secret, backslashes }) => {
+      const spelt = secret.replace(/[^A-Za-z0-9]/gu, (character) => anySpelling(character, backslashes));
       return secret.length < DISTINCT_SECRET_LENGTH ? `(?<![A-Za-z0-9])${spelt}(?![A-Za-z0-9])` : spelt;
     });
   return new RegExp(`(?:${patterns.join("|")})`, "g");
