@@ -99,6 +99,8 @@ export class Conversation {
   #compact(mark: Extract<Mark, { summary: string }>): void {
     const { said } = this;
     const kept = said.slice(Math.max(0, said.length - mark.kept));
+    // If a Run among them has been erased since, the count reaches further back and may end within a Turn.
+    while (kept[0]?.role === "tool") kept.shift();
     this.messages = [];
     this.summary = mark;
     this.memory = "";

@@ -1,5 +1,6 @@
 // What a release stored, as messages and rows rather than as any server's files.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { brotliCompressSync, brotliDecompressSync } from "node:zlib";
 import { connect, type StreamConfig } from "nats";
@@ -14,6 +15,8 @@ export interface Sample {
   streams: { config: Partial<StreamConfig>; messages: [position: number, subject: string, base64: string][] }[];
   /** Each table's rows are JSON text, so that no cost is rounded. */
   database: { migrations: string[]; tables: Record<string, string> };
+  /** A folder of blobs, as base64 by path. */
+  files?: Record<string, string>;
   /** Ids by the names that the story gave them. */
   runs: Record<string, string>;
   secrets: Record<string, string>;
@@ -99,5 +102,18 @@ export async function restoreDatabase(database: Database, { migrations, tables }
   for (const [table, rows] of Object.entries(tables)) {
     const insert = `insert into ${table} select * from json_populate_recordset(null::${table}, $1::text::json)`;
     await database.query(insert, [rows]);
+  }
+}
+
+export function dumpFiles(folder: string): Sample["files"] {
+  const paths = readdirSync(folder, { recursive: true, encoding: "utf8" });
+  const files = paths.filter((path) => statSync(join(folder, path)).isFile());
+  return Object.fromEntries(files.map((path) => [path, readFileSync(join(folder, path), "base64")]));
+}
+
+export function restoreFiles(folder: string, files: Sample["files"] = {}): void {
+  for (const [path, base64] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), base64, "base64");
   }
 }

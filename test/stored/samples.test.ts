@@ -6,9 +6,9 @@ import { openLocalDatabase } from "../../wiring/local.js";
 import { collect } from "../harness/waiting.js";
 import { createTestDatabase, startTestNats } from "../servers/index.js";
 import { scratchFolder } from "../servers/scratch-folder.js";
-import { readSample, restoreDatabase, restoreStreams, sampleNames } from "./sample.js";
+import { readSample, restoreDatabase, restoreFiles, restoreStreams, sampleNames } from "./sample.js";
 import { openStage, viewsOf, type Place, type Stage } from "./stage.js";
-import { KEYED, SUPPORT } from "./story.js";
+import { COMPANION, ERASED, KEYED, SUPPORT } from "./story.js";
 
 describe.each(sampleNames())("the data stored by %s", (name) => {
   const sample = readSample(name);
@@ -22,7 +22,8 @@ describe.each(sampleNames())("the data stored by %s", (name) => {
     const offsetMs = sample.writtenMs + 1000 - now();
     Date.now = () => now() + offsetMs;
     const [nats, databaseUrl, folder] = await Promise.all([startTestNats(), createTestDatabase(), scratchFolder()]);
-    place = { nats, databaseUrl, dataDir: folder.path };
+    place = { nats, databaseUrl, dataDir: folder.path, blobs: `${folder.path}/blobs` };
+    restoreFiles(place.blobs!, sample.files);
     await restoreStreams(nats, sample.streams);
     const database = databaseUrl
       ? openPostgres(databaseUrl, createLogger("silent"))
@@ -84,6 +85,24 @@ describe.each(sampleNames())("the data stored by %s", (name) => {
     const sent = stage.model.requests.at(-1)!.messages;
     expect(sent.map(({ role }) => role)).toEqual([...messages.map(({ role }) => role), "user"]);
     expect(sent[0].content).toContain("My name is Ada.");
+  });
+
+  test.runIf(runs.compacted)("a summary and a memory are still shown to the model", async () => {
+    await stage.client.ask(COMPANION, "Go on.", { continues: runs.compacted });
+    const sent = JSON.stringify(stage.model.requests.at(-1));
+    for (const words of ["Ada told a long story.", "Ada likes tea."]) expect(sent).toContain(words);
+    expect(sent).not.toContain("And then ".repeat(20));
+  });
+
+  test.runIf(runs.erased)("a tombstone still turns its key away", async () => {
+    await expect(stage.client.dispatch("support", ERASED)).rejects.toMatchObject({ name: "RunErased" });
+  });
+
+  test("its Runs can be erased, and still count", async () => {
+    const usage = await stage.root.usage();
+    expect(await stage.client.erase({ runId: runs.parent })).toEqual({ runs: 2 });
+    await expect(stage.client.status(runs.child)).rejects.toMatchObject({ name: "RunErased" });
+    expect(await stage.root.usage()).toEqual(usage);
   });
 
   test("the write that was under way is not repeated, and its Run completes", async () => {

@@ -25,10 +25,12 @@ export interface Place {
   nats: TestNats;
   databaseUrl: string | undefined;
   dataDir: string;
+  /** As RUNNEL_BLOB_STORES. */
+  blobs?: string;
 }
 
 /** All five services in this process. */
-export async function openStage({ nats, databaseUrl, dataDir }: Place, leaseSeconds = 3600) {
+export async function openStage({ nats, databaseUrl, dataDir, blobs }: Place, leaseSeconds = 3600) {
   const effects: string[] = [];
   const define = (name: string, effect: "read" | "write" | "destructive", result: () => unknown) =>
     tool({
@@ -44,7 +46,9 @@ export async function openStage({ nats, databaseUrl, dataDir }: Place, leaseSeco
     define("refund", "destructive", () => "paid"),
     define("ship", "write", () => never),
   ];
-  const model = new FakeModel(({ messages }) => reply(messages.at(-1)!));
+  const model = new FakeModel(({ system, messages }) =>
+    system.startsWith("Summarise") ? { text: "Ada told a long story.", usage: USAGE } : reply(messages.at(-1)!),
+  );
   const running = await dev({
     dataDir,
     settings: settingsFrom({
@@ -52,6 +56,7 @@ export async function openStage({ nats, databaseUrl, dataDir }: Place, leaseSeco
       NATS_TOKEN: nats.token,
       NATS_MONITOR_URL: nats.monitorUrl,
       DATABASE_URL: databaseUrl,
+      RUNNEL_BLOB_STORES: blobs,
       RUNNEL_PORT: "0",
       RUNNEL_LEASE_SECONDS: String(leaseSeconds),
     }),

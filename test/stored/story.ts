@@ -1,5 +1,6 @@
 // What happens before a sample is taken. Add to it whatever a release begins to store.
 import { setTimeout as sleep } from "node:timers/promises";
+import { file, image, parts } from "../../sdk/index.js";
 import { OTHER_SCOPE, type Stage } from "./stage.js";
 
 const CLERK = { name: "clerk", description: "Looks things up.", model: "fake", tools: ["lookup"] };
@@ -11,6 +12,16 @@ export const SUPPORT = {
   tools: ["lookup", "ledger", "refund", "ship"],
   subagents: [CLERK],
 };
+
+export const COMPANION = {
+  name: "companion",
+  model: "fake",
+  tools: ["remember", "forget", "ledger"],
+  skills: [{ name: "tact", description: "How to be kind.", body: "Listen first." }],
+  compaction: { contextTokens: 2000 },
+};
+
+export const ERASED = { input: 'call clerk {"task": "Forget me."}', idempotencyKey: "order-2" };
 
 const RETURNS = {
   kind: "workflow",
@@ -76,9 +87,28 @@ export async function beforeRestart({ client, root, connectWith }: Stage) {
   return { runs, secrets: { own: own.secret, revoked: revoked.secret } };
 }
 
-/** This is in the streams' tail, and ends in the middle of a write. */
+/** This is in the streams' tail, with its blobs in a folder, and ends in the middle of a write. */
 export async function afterRestart({ client, effects }: Stage) {
+  const ask = async (input: Parameters<typeof client.ask>[1], continues?: string) =>
+    (await client.ask(COMPANION, input, { continues })).runId;
+  const bytes = Uint8Array.of(0x89, 0x50, 0, 0xff);
+  const long = await ask("And then ".repeat(500));
+  const compacted = await ask("And so ".repeat(400), long);
+  const { runId: erased } = await client.dispatch("support", ERASED);
+  const { runId: afterErased } = await client.ask({ hash: "support" }, "Go on.", { continues: erased });
+  await client.erase({ runId: erased });
+  const runs = {
+    long,
+    compacted,
+    erased,
+    afterErased,
+    parts: await ask(parts("See these.", image(bytes, "image/png"), file(bytes, "application/pdf", "claim.pdf"))),
+    skill: await ask('call load_skill {"name": "tact"}'),
+    fileBlob: (await client.ask({ hash: "support" }, "call ledger {}")).runId,
+    memory: await ask('call remember {"fact": "Ada likes tea."}'),
+    reminded: await ask("What do I like?"),
+  };
   const { runId: midCall } = await client.dispatch("support", { input: "call ship {}" });
   await until(() => effects.includes("ship"));
-  return { midCall };
+  return { ...runs, midCall };
 }

@@ -3,7 +3,7 @@ import { openPostgres } from "../../platform/database/postgres.js";
 import { createLogger } from "../../platform/logger.js";
 import { startPostgres, startTestNats } from "../servers/index.js";
 import { scratchFolder } from "../servers/scratch-folder.js";
-import { dumpDatabase, dumpStreams, sampleNames, writeSample } from "./sample.js";
+import { dumpDatabase, dumpFiles, dumpStreams, sampleNames, writeSample } from "./sample.js";
 import { openStage, viewsOf } from "./stage.js";
 import { afterRestart, beforeRestart } from "./story.js";
 
@@ -19,11 +19,20 @@ const before = await openStage(place);
 const { runs: earlier, secrets } = await beforeRestart(before);
 await before.close();
 
-const after = await openStage(place);
+const blobs = `${folder.path}/blobs`;
+const after = await openStage({ ...place, blobs });
 const runs = { ...earlier, ...(await afterRestart(after)) };
 const views = await viewsOf(after, runs);
 const database = await dumpDatabase(openPostgres(postgres.url, createLogger("silent")));
-writeSample(name, { writtenMs: Date.now(), streams: await dumpStreams(nats), database, runs, secrets, views });
+writeSample(name, {
+  writtenMs: Date.now(),
+  streams: await dumpStreams(nats),
+  database,
+  files: dumpFiles(blobs),
+  runs,
+  secrets,
+  views,
+});
 await Promise.all([nats.stop(), postgres.stop(), folder.remove()]);
 // The Run in mid-call would hold up an orderly shutdown.
 process.exit(0);
