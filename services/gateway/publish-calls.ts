@@ -10,6 +10,7 @@ import { parseSpec, versionOf } from "../../core/spec/version.js";
 import type { CatalogResponse } from "../../gen/runnel/internal/v1/scheduler.js";
 import type * as proto from "../../gen/runnel/v1/runnel.js";
 import { hasListPrice } from "../../platform/price-list.js";
+import { pause } from "../../platform/retry.js";
 import type { CallContext } from "../../platform/rpc/service.js";
 import type { GatewayService } from "../../platform/rpc/services.js";
 import { mustNotBeToken } from "./access.js";
@@ -77,11 +78,7 @@ function servedContext({ offers, served }: CatalogResponse, tenant: string): Val
   };
 }
 
-/** `announced` resolves once the scheduler knows this gateway's tool servers. */
-export function publishCalls(
-  { log, scheduler, access }: Parts,
-  announced: () => Promise<void>,
-): Pick<GatewayService, "publish" | "validate"> {
+export function publishCalls({ log, scheduler, access }: Parts): Pick<GatewayService, "publish" | "validate"> {
   async function validated(
     request: proto.ValidateRequest,
     context: CallContext | undefined,
@@ -90,10 +87,16 @@ export function publishCalls(
     mustNotBeToken(caller, "publish");
     if (request.context)
       return { spec: validateSpec(request.spec, givenContext(request.context)), tenant: caller.tenant };
-    await announced();
     const catalog = await scheduler.catalog({ tenant: scope.tenant });
-    if (catalog.offers.length > 0)
-      return { spec: validateSpec(request.spec, servedContext(catalog, caller.tenant)), tenant: caller.tenant };
+    try {
+      if (catalog.offers.length > 0)
+        return { spec: validateSpec(request.spec, servedContext(catalog, caller.tenant)), tenant: caller.tenant };
+    } catch (error) {
+      if (catalog.incompleteMs === 0) throw error;
+      // What it lacks may be about to attach.
+      await pause(catalog.incompleteMs);
+      return validated(request, context);
+    }
     parseSpec(request.spec);
     throw new Unavailable(
       "No executor is attached, so the Spec's tools and model cannot be checked. Start one, or pass a `context`.",

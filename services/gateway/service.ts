@@ -71,7 +71,7 @@ export async function startGateway({
   const eraser = new Eraser(erasing);
   void eraser.finishOwed();
   if (retention) void keepRetention(eraser, erasing, retention);
-  const publishing = publishCalls(parts, () => tools.announced());
+  const publishing = publishCalls(parts);
   return {
     service: {
       ...publishing,

@@ -31,6 +31,8 @@ export interface SchedulerOptions {
 }
 
 const CHECKS_PER_LEASE = 5;
+/** Covers the back-offs of gRPC and of a stream, and a health check to find the active scheduler. */
+const REATTACH_MS = 1500;
 
 /** Keeps each executor's stream and Leases. Safety never rests on it: the fence is in each Run's log. */
 export class Scheduler implements SchedulerService {
@@ -43,6 +45,7 @@ export class Scheduler implements SchedulerService {
   readonly #doubts: Doubts;
   readonly #granter: Granter;
   readonly #relay: Relay;
+  #completeAtMs = 0;
   #opening: NodeJS.Timeout | undefined;
 
   constructor(options: SchedulerOptions) {
@@ -97,6 +100,7 @@ export class Scheduler implements SchedulerService {
   activate(): void {
     this.#table.activate();
     this.#family.recover();
+    if (!this.#options.alone) this.#completeAtMs = performance.now() + REATTACH_MS;
     this.#doubts.lookSoon();
     this.#relay.names.keepUp(() => [
       ...this.#relay.directory.namesOf(""),
@@ -149,7 +153,8 @@ export class Scheduler implements SchedulerService {
 
   catalog({ tenant }: proto.CatalogRequest): Promise<proto.CatalogResponse> {
     const offers = this.#attached().map(({ offer }) => offer);
-    return Promise.resolve({ offers, served: this.#relay.catalogOf(tenant) });
+    const incompleteMs = Math.max(0, Math.ceil(this.#completeAtMs - performance.now()));
+    return Promise.resolve({ offers, served: this.#relay.catalogOf(tenant), incompleteMs });
   }
 
   explain({ runId }: proto.ExplainRequest): Promise<proto.ExplainResponse> {

@@ -31,6 +31,16 @@ describe.runIf(WIRINGS.includes("five processes"))("served tools under faults", 
     expect(write.starts).toHaveLength(1);
   });
 
+  test("a scheduler that has restarted still keeps the name of the operator's absent tool from tenants", async () => {
+    const [absent, present] = [counted(), counted()];
+    await (await serve(runnel.client, [absent])).close();
+    await serve(runnel.client, [present]);
+    await runnel.programs.scheduler.restart("SIGTERM");
+    await caller(runnel, present).publish();
+    const { secret } = await runnel.client.createKey({ tenant: "north" });
+    await expect(runnel.connect({ key: secret }).serveTools([absent])).rejects.toMatchObject({ name: "AccessDenied" });
+  });
+
   test("a gateway that gets SIGTERM sees its calls through, and its server moves to the next", async () => {
     const { release, write, agent, run } = await inFlight();
     const witness = rawServer(runnel.address, runnel.key, [offered()]);

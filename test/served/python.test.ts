@@ -25,9 +25,12 @@ describe.runIf(python)("the Python example", () => {
   });
   afterAll(() => stubs.remove());
 
-  function start(...args: string[]) {
-    const env = { RUNNEL_ADDRESS: runnel.address, RUNNEL_KEY: key, RUNNEL_TENANT: TENANT, PYTHONPATH: stubs.path };
-    const child = spawn(python!, ["-B", example("refund.py"), ...args], { env, stdio: ["ignore", "pipe", "inherit"] });
+  const start = (...args: string[]) => startScript(example("refund.py"), args);
+
+  function startScript(script: string, args: string[] = []) {
+    const PYTHONPATH = `${stubs.path}:${example("")}`;
+    const env = { RUNNEL_ADDRESS: runnel.address, RUNNEL_KEY: key, RUNNEL_TENANT: TENANT, PYTHONPATH };
+    const child = spawn(python!, ["-B", script, ...args], { env, stdio: ["ignore", "pipe", "inherit"] });
     const program = {
       output: "",
       exited: once(child, "close"),
@@ -68,6 +71,25 @@ The bank pays 1250 cents for A1.
 Agent: The tool said: {"refunded":"A1"}
 TERMINAL_STATE_COMPLETED: refund gave {"refunded":"A1"}
 `);
+  });
+
+  test("its ToolServer takes and gives more than 4 MiB, keeps long integers, and hears a cancel", async () => {
+    const program = startScript(fileURLToPath(new URL("echo.py", import.meta.url)));
+    await until(() => program.output.includes("serving"));
+    const calling = (tool: string) =>
+      JSON.stringify({
+        kind: "workflow",
+        name: tool,
+        steps: [{ id: "it", kind: "tool", tool, input: { $ref: "input" } }],
+      });
+    const input = { id: 1234567890123456789n, text: "😀é".repeat(1_000_000) };
+    const output: any = (await runnel.client.ask(calling("echo"), input)).output;
+    expect([output.id, output.text === input.text]).toEqual([input.id, true]);
+
+    const { runId } = await runnel.client.dispatch(await runnel.client.publish(calling("hang")), { input: {} });
+    await until(() => program.output.includes("hanging"));
+    await runnel.client.interrupt(runId);
+    await until(() => program.output.includes("cancelled"));
   });
 
   test("killed mid-call under `report`, it has paid once and the model is told that the outcome is unknown", async () => {

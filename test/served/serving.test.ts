@@ -9,7 +9,7 @@ import { aborted, caller, counted, DONE, offered, rawServer, serve } from "./ser
 const outcomesOf = ({ toolCalls }) => toolCalls.map(({ outcome }) => outcome);
 
 describe.each(WIRINGS)("served tools on %s", (wiring) => {
-  const runnel = sharedDeployment(wiring);
+  const runnel = sharedDeployment(wiring, { config: { tenantTools: { narrowed: [], "*": ["*"] } } });
   const tenantClient = async (tenant: string) => {
     const key = await runnel.client.createKey({ tenant });
     return Object.assign(runnel.connect({ key: key.secret }), { keyId: key.id });
@@ -120,6 +120,18 @@ describe.each(WIRINGS)("served tools on %s", (wiring) => {
         message: expect.stringContaining(name),
       });
     }
+  });
+
+  test("`tenantTools` narrows the operator's served tools, and not a tenant's own", async () => {
+    const [own, operators] = [counted(), counted()];
+    const narrowed = await tenantClient("narrowed");
+    await Promise.all([serve(narrowed, [own]), serve(runnel.client, [operators])]);
+    const both = caller(runnel, own, operators);
+    await expect(narrowed.publish(both.spec)).rejects.toMatchObject({
+      problems: [{ message: `this tenant is not permitted the tool "${operators.name}"` }],
+    });
+    const { runId } = await narrowed.ask(await narrowed.publish(both.spec, { context: {} }), "Go.");
+    expect(outcomesOf(await narrowed.report(runId))).toEqual(["ok", "rejected"]);
   });
 
   test("a revoked key stops serving", async () => {

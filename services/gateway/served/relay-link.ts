@@ -20,7 +20,6 @@ export class RelayLink {
   #timer: NodeJS.Timeout | undefined;
   #leaseMs = FIRST_LEASE_MS;
   #echoedBeat = -Infinity;
-  #openedMs = 0;
   #unanswered = 0;
   #failures = 0;
 
@@ -29,11 +28,6 @@ export class RelayLink {
   /** Once this is false the scheduler may have given up on this gateway's calls, so none must start. */
   get isLeased(): boolean {
     return performance.now() < this.#echoedBeat + this.#leaseMs;
-  }
-
-  /** Whether the present stream has been answered. */
-  get isHeard(): boolean {
-    return this.#stream !== undefined && this.hasEchoed(this.#openedMs);
   }
 
   /** Whether the scheduler has heard all up to that beat, and all that it sent before has come. */
@@ -56,7 +50,6 @@ export class RelayLink {
     });
     this.#stream = { peer, send: batching((notes) => this.#stream?.peer === peer && peer.send({ notes })) };
     this.#unanswered = 0;
-    this.#openedMs = performance.now();
     this.options.onOpen();
     this.#beatLater();
   }

@@ -64,11 +64,6 @@ export class ToolHost {
     };
   };
 
-  /** A scheduler that has just taken over knows no servers yet. This waits a second at most. */
-  announced(): Promise<void> {
-    return until(() => this.#streams.size === 0 || this.#link.isHeard, 1000);
-  }
-
   /** Sends its servers elsewhere, and waits until their calls have ended and the executors have the results. */
   async drain(drainMs: number): Promise<void> {
     this.#draining = true;
