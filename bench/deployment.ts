@@ -42,7 +42,7 @@ export interface Deployment {
 async function tenantClientAt(address: string, key: string): Promise<Client> {
   const admin = connect(address, { key });
   const { secret } = await admin
-    .createKey({ tenant: "bench", permissions: ["read", "run", "approve"] })
+    .createKey({ tenant: "bench", permissions: ["read", "run", "approve", "admin"] })
     .finally(() => admin.close());
   return connect(address, { key: secret, retrySeconds: RETRY_SECONDS });
 }

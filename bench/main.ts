@@ -14,6 +14,7 @@ import { streams } from "./streams.js";
 import { served } from "./served.js";
 import type { Suite } from "./suite.js";
 import { waiting } from "./waiting.js";
+import { wide } from "./wide.js";
 
 const SUITES: Record<string, Suite> = {
   compare,
@@ -25,6 +26,7 @@ const SUITES: Record<string, Suite> = {
   "fan-out": fanOut,
   stored,
   "start-up": startUp,
+  wide,
   soak,
   control,
   waiting,
@@ -46,7 +48,7 @@ const program = new Command("npm run bench --")
   .option("--profile <dir>", "write a CPU profile of each server process there")
   .option("--only <case>", "run one case of the suite")
   .option("--count <n>", "how many Runs wait or are stored, or the minutes of a soak", wholeNumber)
-  .option("--rounds <n>", "how often compare runs each system", wholeNumber, 3)
+  .option("--rounds <n>", "how often compare and wide measure each thing", wholeNumber, 3)
   .option("--chart <file>", "where compare writes an SVG of its medians")
   .parse();
 
