@@ -10,6 +10,7 @@ import grpc
 from runnel.v1 import runnel_pb2 as api
 
 PIECE = 1_000_000  # Characters in one message, which keeps it under gRPC's default 4 MiB.
+BROKEN = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 @dataclass
@@ -60,7 +61,7 @@ class ToolServer:
             try:
                 self._one_stream(outbox)
             except grpc.RpcError as error:
-                if not self._ready.is_set() or error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                if not self._ready.is_set() or error.code() not in BROKEN:
                     self._error = error
                 self._closing.wait(0.2)
             finally:
@@ -97,7 +98,10 @@ class ToolServer:
         call = Call(request.id, request.run_id, request.scope.tenant, cancels[request.ticket])
         try:
             value = self._functions[request.tool](json.loads(arguments_json), call)
-            field, text = ("text", value) if isinstance(value, str) else ("json", json.dumps(value, allow_nan=False))
+            if isinstance(value, str):
+                field, text = "text", value
+            else:
+                field, text = "json", json.dumps(value, allow_nan=False, ensure_ascii=False)
         except Exception as error:
             field, text = "error", str(error)
         del cancels[request.ticket]
