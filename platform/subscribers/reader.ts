@@ -7,6 +7,7 @@ import { tlsOptionsFor } from "../storage/jetstream/tls.js";
 import type { ServerLinks } from "../tls/client.js";
 import { Wakeup } from "../wakeup.js";
 import { syncedSubjectOf } from "./login.js";
+import "../storage/jetstream/mend-client.js";
 
 /** Less than a machine takes to restart, so that the answer is from the server that sent the Commit. */
 const SYNCED_MS = 2000;

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { DebugEvents, Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
+import { Events, MsgHdrsImpl, NatsError, connect, createInbox, type NatsConnection } from "nats";
 import { ConfigError, Unavailable } from "../../../core/errors.js";
 import type { Logger } from "../../logger.js";
 import { loginWith } from "../../servers/nats-accounts.js";
 import type { ServerLinks } from "../../tls/client.js";
 import { Leaders } from "./leaders.js";
+import "./mend-client.js";
 import type { Monitor } from "./monitor.js";
 import { parseServers } from "./server-url.js";
 import { NO_TLS, tlsOptionsFor } from "./tls.js";
@@ -161,10 +162,9 @@ export class Connection {
     return () => this.#watchers.delete(watcher);
   }
 
-  /** Goes on to the next node. The client's own way first waits to flush, which a silent node never lets it. */
+  /** Goes on to the next node. */
   reconnect(): void {
-    type Internals = { protocol: { transport: { socket?: { destroy(): void } } } };
-    (this.#nats as unknown as Internals).protocol.transport.socket?.destroy();
+    if (!this.closed) void this.#nats.reconnect();
   }
 
   async close(): Promise<void> {
@@ -187,8 +187,6 @@ export class Connection {
       } else if (type === Events.Reconnect) {
         this.logger.info({ server: data }, "Reconnected to NATS");
         this.#setConnected(true);
-      } else if (type === DebugEvents.StaleConnection) {
-        this.reconnect();
       } else if (type === Events.Error) {
         this.logger.error({ reason: data }, "NATS reported an error");
       }
