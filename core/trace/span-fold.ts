@@ -90,7 +90,7 @@ export class SpanFold {
       case "toolCallFinished":
         return this.#finishCall(value);
       case "waitOpened":
-        return this.#openWait(value);
+        return this.#openWait(root, value);
       case "waitClosed":
         return this.#closeWait(value);
       case "stepStarted":
@@ -218,8 +218,8 @@ export class SpanFold {
     else this.#end(span, {}, { code: outcome, message: textOf(result) });
   }
 
-  #openWait({ kind, call, step, question, event, untilTimeMs, childRunId }: log.WaitOpened): void {
-    const span = step > 0 ? known(this.#steps.get(step)) : this.#spanOfCall(call);
+  #openWait(root: Span, { kind, call, step, question, event, untilTimeMs, childRunId }: log.WaitOpened): void {
+    const span = kind === "sign_in" ? root : step > 0 ? known(this.#steps.get(step)) : this.#spanOfCall(call);
     this.#waits.set(this.#seq, { span, kind });
     const facts = {
       wait_id: waitId(this.runId, this.#seq),

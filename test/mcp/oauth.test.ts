@@ -1,5 +1,7 @@
-import { expect, onTestFinished, test } from "vitest";
-import { AccessDenied, InvalidArgument, RunWaiting, WaitNotFound } from "../../sdk/index.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { AccessDenied, InvalidArgument, mcpTools, RunWaiting, WaitNotFound } from "../../sdk/index.js";
+import { Log } from "../../services/log/service.js";
+import { Run, until } from "../harness/index.js";
 import { site } from "../outbound/site.js";
 import { CLIENT_SECRETS, guardedServer, PLANTED, REDIRECT_URL } from "./servers.js";
 import { endOf, stage, waitOf } from "./stage.js";
@@ -65,6 +67,36 @@ test("one sign-in wakes all of a person's Runs, and nobody else's", async () => 
   for (const run of runs) expect((await endOf(run)).results).toEqual(["ok: This is ann."]);
   expect(await client.signIn(back, { scope: ann })).toEqual({ runIds: [] });
   expect([server.grants, (await bobs.status()).lifecycle]).toEqual([["authorization_code"], "waiting"]);
+});
+
+test("a child workflow's sign-in shows on its root, and its Step then runs", async () => {
+  const { server, entry, client } = await guarded();
+  const tools = [mcpTools("crm", entry)];
+  const inner = { kind: "workflow", name: "inner", tools, steps: [{ kind: "tool", id: "who", tool: "crm__of_ann" }] };
+  const outer = { kind: "workflow", name: "outer", steps: [{ kind: "workflow", id: "inner", workflow: inner }] };
+  const { runId } = await client.dispatch(await client.publish(outer as any), { input: {}, scope: ann });
+  const run = new Run(client, runId, ann);
+  const { url } = await until(async () => (await run.status()).waits.find(({ kind }) => kind === "sign_in"));
+  await client.signIn(server.follow(url!, "ann"), { scope: ann });
+  await run.settled();
+  expect((await client.answer(runId, { scope: ann })).output).toBe("This is ann.");
+  expect(JSON.stringify(await client.trace(runId, { scope: ann }))).toContain("crm__of_ann");
+});
+
+test("a sign-in that is done before its Wait has been stored still wakes the Run", async () => {
+  const { server, entry, start, client } = await guarded();
+  const back = server.follow((await waitOf(await start(entry, [], ann))).url!, "ann");
+  const { append } = Log.prototype;
+  const slow = vi.spyOn(Log.prototype, "append").mockImplementation(async function (this: Log, request) {
+    if (request.records.some(({ body }) => body?.$case === "waitOpened")) {
+      slow.mockRestore();
+      await client.signIn(back, { scope: ann });
+    }
+    return append.call(this, request);
+  });
+  const late = await start(entry, ["crm__of_ann"], ann);
+  expect((await endOf(late)).results).toEqual(["ok: This is ann."]);
+  expect(await late.records("event_received")).toHaveLength(1);
 });
 
 test("a token is refreshed, also after an outage, and a grant that has ended asks for a new sign-in", async () => {

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 import { ConfigError, session } from "../../sdk/index.js";
 import { FakeModel } from "../../sdk/testing.js";
 import { gate, never, Run, until } from "../harness/index.js";
@@ -13,6 +13,15 @@ async function withServer(tools: PlainTool[], more = {}, options = {}) {
 }
 const like = (text: string) => expect.stringContaining(text);
 const SSE = { "content-type": "text/event-stream" };
+
+// Its retries take seconds, which the other tests fill.
+const gone = await plainServer([]);
+gone.down = true;
+const waiting = await session(new FakeModel(), { mcp: { gone: { url: gone.url } } });
+const doomed = waiting
+  .ask({ name: "a", model: "m", tools: [{ kind: "mcp", name: "gone" }] }, "Go.")
+  .catch((error) => error);
+afterAll(() => waiting.close().then(gone.close));
 
 test("tools get safe names in a stable order, and a warm Turn costs no request", async () => {
   const tools = ["b", "files.read", "a", "files/read"].map((name) => ({ name, annotations: READS }));
@@ -166,7 +175,7 @@ test("a server that is down is waited for, or reported to the model if it is opt
   expect((await run({ optional: true }, ["crm__find"])).results).toEqual(["ok: ok"]);
 });
 
-test("a required server that stays down, or that a tenant may not reach, fails the Run by name", async () => {
+test("a server that is missing, or that a tenant may not reach, fails the Run by name", async () => {
   const { server, run } = await withServer([], {}, { mcp: { crm: { command: "/no/such/program" } } });
   const [missing, barred] = await Promise.all([run({}), run({ name: "own", url: server.url })]);
   expect(missing.failure).toEqual({ code: "ToolServerUnavailable", message: expect.stringMatching(/crm.*ENOENT/) });
@@ -220,4 +229,12 @@ test.each([
   const refusal = session(new FakeModel(), { mcp } as any);
   await expect(refusal).rejects.toThrow(ConfigError);
   await expect(refusal).rejects.toThrow(message);
+});
+
+test("a required server that stays down fails the Run by name, after several tries", async () => {
+  expect((await doomed).failure).toEqual({
+    code: "ToolServerUnavailable",
+    message: expect.stringMatching(/gone.*503/),
+  });
+  expect(gone.seen.length).toBeGreaterThan(2);
 });

@@ -113,7 +113,8 @@ export class Connection implements Pooled {
       return digests(found) === digests(this.definitions) ? this.definitions : (this.definitions = found);
     } catch (error) {
       this.isUsable = false;
-      const lasting = error instanceof LimitExceeded || (error instanceof ProtocolError && error.code === TOO_LARGE);
+      const { code } = Object(error) as { code?: unknown };
+      const lasting = error instanceof LimitExceeded || code === TOO_LARGE || code === "ENOENT";
       throw this.#refusalIn(error) ?? new NotTaken(this.#reasonOf(error), !lasting);
     }
   }

@@ -13,7 +13,7 @@ const PAGE_SIZE_MAX = 100;
 const FILTERS: Partial<Record<TaskState, Partial<RunFilter>>> = {
   [TaskState.TASK_STATE_UNSPECIFIED]: {},
   [TaskState.TASK_STATE_WORKING]: {},
-  [TaskState.TASK_STATE_INPUT_REQUIRED]: { waitKinds: ["approval", "question", "event", "crash", "child"] },
+  [TaskState.TASK_STATE_INPUT_REQUIRED]: { waitKinds: ["approval", "question", "event", "crash", "child", "sign_in"] },
   [TaskState.TASK_STATE_COMPLETED]: { terminalState: "completed" },
   [TaskState.TASK_STATE_CANCELED]: { terminalState: "interrupted" },
   [TaskState.TASK_STATE_FAILED]: { lifecycle: "settled" },

@@ -22,7 +22,8 @@ function messageOf({ runId, threadId }: RunStatus, messageId: string, role: Role
   return { messageId, contextId: threadId, taskId: runId, role, parts, ...rest };
 }
 
-function wordsFor({ id, kind, call, question, event }: Wait): string {
+function wordsFor({ id, kind, call, question, event, url }: Wait): string {
+  if (kind === "sign_in") return `A person has to sign in: ${url}`;
   if (kind === "question") return question ?? "";
   if (kind === "event") return `Waiting for the event ${event}. Send the data {"waitId": "${id}", "payload": ...}.`;
   const what = `${call?.name} ${call?.argumentsJson}`;
