@@ -6,6 +6,9 @@ type Check = (evidence: Evidence) => Iterable<string>;
 
 const SAFE_TO_REPEAT = ["read", "retry_write"];
 
+/** What a service rightly reports while something that it needs is away. */
+const OUTAGE = /Unavailable|some spans are unsent/;
+
 const factsOf = ({ logs }: Evidence, runId: string): Fact[] => logs[runId]?.facts ?? [];
 const ofType = (facts: Fact[], type: string): Fact[] => facts.filter((fact) => fact.type === type);
 
@@ -126,6 +129,15 @@ function* wrongRows({ logs, rows }: Evidence) {
   }
 }
 
+/** A fault that one replica met may have been made good by another, and would show nowhere else. */
+function* complaints({ output }: Evidence) {
+  for (const line of output) {
+    if (/^(--- |The \w+ service is serving on |$)/.test(line)) continue;
+    const isBad = !line.startsWith("{") || /"level":(50|60|"error"|"fatal")/.test(line);
+    if (isBad && !OUTAGE.test(line)) yield line.slice(0, 400);
+  }
+}
+
 export const CHECKS = {
   "no acknowledged write is lost": lostWrites,
   "no unsafe tool ran twice": repeatedEffects,
@@ -134,6 +146,7 @@ export const CHECKS = {
   "every Run settled": unsettledRuns,
   "the read models equal the fold": wrongRows,
   "no user met an error": ({ told }) => told.errors,
+  "no service logged a fault of its own": complaints,
 } satisfies Record<string, Check>;
 
 /** By check, what it found. Empty if all is well. */

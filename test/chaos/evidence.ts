@@ -18,6 +18,8 @@ export interface Evidence {
   rows: RunSummary[];
   /** How many Commits each NATS node holds. */
   copies: number[];
+  /** The lines that the services have written. */
+  output: string[];
 }
 
 const STREAM = "RUNNEL_RECORDS_0";
@@ -67,5 +69,12 @@ export async function gather(cluster: Cluster, { told }: Load): Promise<Evidence
     return new Set(copies).size === 1;
   };
   await eventually("the NATS nodes agree", areAlike, STRAGGLERS_MS).catch(() => {});
-  return { told, effects: cluster.outside.effects, logs: await readLogs(cluster), rows, copies };
+  return {
+    told,
+    effects: cluster.outside.effects,
+    logs: await readLogs(cluster),
+    rows,
+    copies,
+    output: cluster.output.split("\n"),
+  };
 }

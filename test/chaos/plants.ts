@@ -32,6 +32,7 @@ export const PLANTS: Plant[] = [
   ["a Record that a reader missed", GAP, ({ told }) => Object.values(told.streams)[0].splice(1, 1)],
   ["a Run that never settled", "every Run settled", (evidence) => firstLog(evidence).facts.pop()],
   ["a call with no result", "every Run settled", (evidence) => drop(evidence, "tool_call_finished")],
+  ["an error in a service", "no service logged a fault of its own", ({ output }) => output.push("TypeError")],
   ["a missing row", ROWS, ({ rows }) => rows.pop()],
   ["a Commit counted twice", ROWS, ({ rows }) => (rows[0].usage!.input += 10)],
 ];

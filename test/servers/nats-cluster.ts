@@ -70,3 +70,9 @@ export async function streamsOn({ monitorUrl }: { monitorUrl: string }): Promise
   const jsz: any = await page.then((response) => response.json()).catch(() => ({}));
   return (jsz.account_details ?? []).flatMap(({ stream_detail = [] }) => stream_detail);
 }
+
+/** A node that leads no stream, if there is one: losing it costs no election. */
+export async function followerOf({ nodes }: NatsCluster) {
+  const leaders = (await streamsOn(nodes[0])).map(({ cluster }) => cluster.leader);
+  return nodes.find(({ name }) => !leaders.includes(name)) ?? nodes[0];
+}

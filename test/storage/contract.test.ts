@@ -4,11 +4,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ConfigError, InvalidArgument, LimitExceeded, Unavailable } from "../../core/errors.js";
 import { memoryStorage } from "../../platform/storage/memory.js";
 import { VALUE_BYTES_MAX, type Storage } from "../../platform/storage/storage.js";
+import { followerOf, startNatsCluster } from "../servers/nats-cluster.js";
 import {
   appendAll,
   bytes,
   follow,
   newRun,
+  openOn,
   ownServer,
   readAll,
   text,
@@ -24,6 +26,13 @@ const implementations: Record<string, (defer: Defer) => Promise<() => Promise<St
   "JetStream with three streams": async (defer) => {
     const server = await ownServer(defer);
     return () => server.open({ streams: 3 });
+  },
+  "JetStream on three nodes, one of them down": async (defer) => {
+    const cluster = await startNatsCluster();
+    defer(cluster.stop);
+    await openOn(cluster, defer);
+    await (await followerOf(cluster)).process.kill("SIGINT");
+    return () => openOn(cluster, defer);
   },
 };
 

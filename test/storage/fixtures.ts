@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { expect } from "vitest";
+import { retrying } from "../../platform/retry.js";
 import { startNatsServer } from "../../platform/servers/nats-server.js";
 import { openJetStream, type JetStreamOptions } from "../../platform/storage/jetstream/index.js";
 import type { RunAddress, Storage, StoredCommit } from "../../platform/storage/storage.js";
+import type { NatsCluster } from "../servers/nats-cluster.js";
 import { scratchFolder } from "../servers/scratch-folder.js";
 
 /** From the test's context, as tests run side by side. */
@@ -99,4 +101,16 @@ export function watch(storage: Storage, runId: string) {
   const events: string[] = [];
   const stop = storage.live(runId, { onCommit: (data) => events.push(text(data)!), onGap: () => events.push("gap") });
   return { events, stop };
+}
+
+/** With three replicas, however long the nodes take to elect a leader. */
+export async function openOn(cluster: NatsCluster, defer: Defer, options: Partial<JetStreamOptions> = {}) {
+  const { url, token, monitorUrl } = cluster;
+  const all = { url, token, monitorUrls: monitorUrl.split(","), replicas: 3, logger: silent, ...options };
+  const storage = await retrying(
+    () => openJetStream(all),
+    () => true,
+  );
+  defer(() => storage.close());
+  return storage;
 }

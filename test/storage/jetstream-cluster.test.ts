@@ -1,20 +1,14 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { openJetStream, type JetStreamOptions } from "../../platform/storage/jetstream/index.js";
 import { retrying } from "../../platform/retry.js";
 import { Network } from "../chaos/network.js";
 import { startNatsCluster, streamsOn, type NatsCluster } from "../servers/nats-cluster.js";
-import { appendAll, bytes, follow, newRun, ownServer, readAll, silent, text, times, until } from "./fixtures.js";
+import { appendAll, bytes, follow, newRun, openOn, ownServer, readAll, text, times, until } from "./fixtures.js";
 import { startProxy } from "./proxy.js";
 
 const refusal = (message: RegExp) => ({ name: "ConfigError", message: expect.stringMatching(message) });
 const patiently = <T>(call: () => Promise<T>) => retrying(call, () => true);
 
-async function open({ url, token, monitorUrl }: NatsCluster, options: Partial<JetStreamOptions> = {}) {
-  const all = { url, token, monitorUrls: monitorUrl.split(","), replicas: 3, logger: silent, ...options };
-  const storage = await patiently(() => openJetStream(all));
-  onTestFinished(() => storage.close());
-  return storage;
-}
+const open = (cluster: NatsCluster, options = {}) => openOn(cluster, onTestFinished, options);
 
 test("replicas are refused on a single server, and on one before 2.11", async () => {
   const server = await ownServer(onTestFinished);
