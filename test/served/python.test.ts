@@ -73,7 +73,7 @@ TERMINAL_STATE_COMPLETED: refund gave {"refunded":"A1"}
 `);
   });
 
-  test("its ToolServer takes and gives more than 4 MiB, keeps long integers, and hears a cancel", async () => {
+  test("its ToolServer takes and gives more than 4 MiB, reconnects, keeps long integers, and hears a cancel", async () => {
     const program = startScript(fileURLToPath(new URL("echo.py", import.meta.url)));
     await until(() => program.output.includes("serving"));
     const calling = (tool: string) =>
@@ -82,9 +82,11 @@ TERMINAL_STATE_COMPLETED: refund gave {"refunded":"A1"}
         name: tool,
         steps: [{ id: "it", kind: "tool", tool, input: { $ref: "input" } }],
       });
-    const input = { id: 1234567890123456789n, text: "😀é".repeat(1_000_000) };
-    const output: any = (await runnel.client.ask(calling("echo"), input)).output;
-    expect([output.id, output.text === input.text]).toEqual([input.id, true]);
+    const echo = await runnel.client.publish(calling("echo"));
+    const text = "😀é".repeat(1_000_000);
+    expect(((await runnel.client.ask(echo, { text })).output as any).text === text).toBe(true);
+    await runnel.programs.gateway.restart("SIGTERM");
+    expect((await runnel.client.ask(echo, { id: 1234567890123456789n })).output).toEqual({ id: 1234567890123456789n });
 
     const { runId } = await runnel.client.dispatch(await runnel.client.publish(calling("hang")), { input: {} });
     await until(() => program.output.includes("hanging"));
