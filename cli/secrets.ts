@@ -47,7 +47,7 @@ async function openFolder(dir: string): Promise<Record<string, string | undefine
     throw new ConfigError(`${dir} holds other files. Name a new folder, or one that this command has made.`);
   await chmod(dir, 0o700);
   if (files.length === 0) return {};
-  return parseEnv((await readFile(join(dir, KEYS_FILE), "utf8")).trim()) as Record<string, string>;
+  return parseEnv((await readFile(join(dir, KEYS_FILE), "utf8")).trim());
 }
 
 function checkNames(namespace: string, hosts: string[]): void {

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest"
 import { openPostgres } from "../../platform/database/postgres.js";
 import { createLogger } from "../../platform/logger.js";
 import { connect } from "../../sdk/connect.js";
+import { subscribe } from "../../sdk/subscribe.js";
 import { runnel } from "../cli/shell.js";
 import { until } from "../harness/waiting.js";
 import { programsFolder } from "../servers/postgres.js";
@@ -101,6 +102,22 @@ describe.skipIf(lacks("kubectl") || lacksPostgres())("the manifests' Pods, as pr
         .sort(),
     ).toEqual(documented!.sort());
     expect(scraped[1]).toContain('runnel_runs_settled_total{terminal_state="completed"} 1\n');
+  });
+
+  test("admit a subscriber to that Run's Commits", async () => {
+    const { credentials } = await json(["subscribers", "create", "billing", "--tenant", "acme"]);
+    const reading = new AbortController();
+    const options = { signal: reading.signal, caFile: outside.RUNNEL_TLS_CA_FILE };
+    const types: string[] = [];
+    await subscribe(
+      credentials,
+      ({ records }) => {
+        types.push(...records.map(({ type }) => type));
+        if (types.includes("run_settled")) reading.abort();
+      },
+      options,
+    );
+    expect(types[0]).toBe("run_admitted");
   });
 
   test("are found healthy by `runnel doctor`, which prints no secret", async () => {
