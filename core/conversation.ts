@@ -1,22 +1,13 @@
-import type { Content, ToolCall } from "../gen/runnel/v1/record.js";
-import { textOf } from "./content.js";
+import type { ToolCall } from "../gen/runnel/v1/record.js";
 import { frozen } from "./frozen.js";
 import { callId } from "./ids.js";
-import type { ContentPart, ModelMessage } from "./model.js";
-import { partsIn, textOfParts } from "./parts.js";
-import { mentionsHandle, previewOf, READ_TOOL_OUTPUT } from "./preview.js";
+import type { ModelMessage } from "./model.js";
+import { mentionsHandle, previewOf, READ_TOOL_OUTPUT, shownOf, type Shown } from "./preview.js";
 import { LOAD_SKILL } from "./spec/check-skills.js";
 import { tokensOf } from "./tokens.js";
 import type { Entry, Mark, Transcript } from "./transcript.js";
 
-type Shown = { content: string; parts?: ContentPart[] };
-
 const SUMMARY_HEADING = "The earlier part of this conversation has been replaced by this summary of it:";
-
-function shownOf(content: Content | undefined): Shown {
-  const parts = partsIn(content);
-  return parts ? { content: textOfParts(parts), parts } : { content: textOf(content) };
-}
 
 function withText({ parts }: Shown, text: string): Shown {
   if (!parts) return { content: text };
@@ -105,7 +96,7 @@ export class Conversation {
     this.summary = mark;
     this.memory = "";
     this.guessedTokens = this.uncountedTokens = 0;
-    this.hasHandles = [mark.summary, ...kept.map(({ content }) => content)].some(mentionsHandle);
+    this.hasHandles = this.shownBytes > 0 && [mark.summary, ...kept.map(({ content }) => content)].some(mentionsHandle);
     this.#aside(`${SUMMARY_HEADING}\n\n${mark.summary}`, 0);
     // A signature holds only with all that came before it.
     for (const it of kept) this.#put(it.role === "assistant" ? { ...it, providerState: "" } : it);

@@ -1,6 +1,8 @@
 import type { Content } from "../gen/runnel/v1/record.js";
 import { textOf } from "./content.js";
 import { RUN_ID } from "./ids.js";
+import { spelledOut } from "./media.js";
+import type { ContentPart } from "./model.js";
 import { partsIn, textOfParts } from "./parts.js";
 
 export const READ_TOOL_OUTPUT = "read_tool_output";
@@ -9,10 +11,15 @@ export const READ_TOOL_OUTPUT = "read_tool_output";
 const PREVIEW_BYTES = 4096;
 const encoder = new TextEncoder();
 
-/** The text that a handle stands for. */
-export function readableTextOf(content: Content | undefined): string {
-  const parts = partsIn(content);
-  return parts ? textOfParts(parts) : textOf(content);
+export interface Shown {
+  /** The text that is counted, previewed and summarised, and that a handle stands for. */
+  content: string;
+  parts?: ContentPart[];
+}
+
+export function shownOf(content: Content | undefined): Shown {
+  const parts = partsIn(content)?.map(spelledOut);
+  return parts ? { content: textOfParts(parts), parts } : { content: textOf(content) };
 }
 
 /** As much from `offset` on as fits in some bytes, in whole characters. */

@@ -19,7 +19,8 @@ export interface History {
 
 export function noHistory({ admission }: RunState, spec: Spec): History {
   // An agent with a tool of that name would have no way to read on.
-  const pages = !spec.tools?.some((tool) => (typeof tool === "string" ? tool : tool.name) === READ_TOOL_OUTPUT);
+  const callable = [...(spec.tools ?? []), ...((spec.kind !== "workflow" && spec.subagents) || [])];
+  const pages = !callable.some((tool) => (typeof tool === "string" ? tool : tool.name) === READ_TOOL_OUTPUT);
   const conversation = new Conversation(pages ? admission.limits.maxShownBytes : 0);
   return { conversation, historyRuns: 0, historyCut: false, overlong: false };
 }

@@ -1,8 +1,9 @@
 import { stringifyJson } from "../../../core/json.js";
+import { labelOf } from "../../../core/media.js";
 import type { ContentPart, ModelRequest, ModelTool } from "../../../core/model.js";
 import type { Dialect } from "./chat-dialect.js";
 import { argumentsOf, ERROR_PREFIX, nameOf, type AssistantMessage } from "./history.js";
-import { dataUrlOf, fileNameOf, labelOf, onlyTextOf, partsOf } from "./media.js";
+import { dataUrlOf, fileNameOf, onlyTextOf, partsOf } from "./media.js";
 import { readState } from "./state.js";
 import type { Fields } from "./wire.js";
 

@@ -1,17 +1,11 @@
 import { MIB } from "../../../core/limits.js";
+import { IMAGE_TYPES, labelOf, plainTypeOf, spelledOut, type Media } from "../../../core/media.js";
 import type { ContentPart } from "../../../core/model.js";
 import type { GivenMessage } from "./history.js";
 
-export type Media = Exclude<ContentPart, { type: "text" }>;
-
-const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-const TEXT_TYPE = /^text\/|^application\/(?:x-)?(?:json|ndjson|xml|yaml|toml|javascript|sql)$|\+(?:json|xml|yaml)$/;
 /** Sizes are of the base64. Anthropic takes 32 MB in a whole request. */
 const PDF_BYTES_MAX = 28 * MIB;
 const IMAGE_BYTES_MAX = 20 * MIB;
-
-export const labelOf = ({ type, name, mediaType }: Media): string =>
-  `${type}${name ? ` ${JSON.stringify(name)}` : ""} (${mediaType})`;
 
 export const dataUrlOf = ({ mediaType, data }: Media): string => `data:${mediaType};base64,${data}`;
 
@@ -26,15 +20,12 @@ const leftOut = (media: Media, why: string): ContentPart => ({
 /** A message's parts as every protocol can carry them: `image` is a common bitmap, `file` a PDF, and all else is text. */
 export function partsOf({ parts = [], content }: GivenMessage, imageBytesMax = IMAGE_BYTES_MAX): ContentPart[] {
   if (parts.length === 0) return [{ type: "text", text: content }];
-  return parts.map((part) => (part.type === "text" ? part : carried(part, imageBytesMax)));
+  return parts.map(spelledOut).map((part) => (part.type === "text" ? part : carried(part, imageBytesMax)));
 }
 
 function carried(media: Media, imageBytesMax: number): ContentPart {
-  const mediaType = media.mediaType.replace(/;.*/s, "").trim().toLowerCase().replace("image/jpg", "image/jpeg");
-  if (TEXT_TYPE.test(mediaType)) {
-    return { type: "text", text: `[The ${labelOf(media)}:]\n${Buffer.from(media.data, "base64").toString()}` };
-  }
-  const isImage = IMAGE_TYPES.includes(mediaType);
+  const mediaType = plainTypeOf(media);
+  const isImage = IMAGE_TYPES.test(mediaType);
   if (!isImage && mediaType !== "application/pdf") return leftOut(media, "this model cannot take that type");
   if (media.data === "") return leftOut(media, "it is empty");
   if (media.data.length > (isImage ? imageBytesMax : PDF_BYTES_MAX)) return leftOut(media, "it is too large");

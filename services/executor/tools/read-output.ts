@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { AccessDenied, RunNotFound } from "../../../core/errors.js";
-import { pageOf, parseHandle, READ_TOOL_OUTPUT, readableTextOf } from "../../../core/preview.js";
+import { pageOf, parseHandle, READ_TOOL_OUTPUT, shownOf } from "../../../core/preview.js";
 import { conductOf } from "../../../core/spec/conduct.js";
 import type { Content } from "../../../gen/runnel/v1/record.js";
 import { readPages, wholeRecord } from "../../../platform/read-log.js";
@@ -85,7 +85,7 @@ export function outputReaderOf(log: LogService, run: RunCopy): Tool {
         const place = parseHandle(handle);
         const result = place && (await resultOf(log, run, place.runId, place.call));
         if (!result) throw new Error("No result has that handle. Use one that a preview gave you.");
-        last = { handle, text: (text = readableTextOf(result)) };
+        last = { handle, text: (text = shownOf(result).content) };
       }
       if (offset > text.length) throw new Error(`The result has only ${text.length} characters.`);
       const bytes = run.state.admission.limits.maxShownBytes - NOTE_BYTES;
