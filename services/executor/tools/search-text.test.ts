@@ -16,6 +16,14 @@ test("it finds what one pass over the whole text would, wherever the stretches f
   await fc.assert(property, { seed: 1, numRuns: 60 });
 });
 
+test("a match that spans lines is found where a stretch ends", async () => {
+  for (let lines = 24_990; lines < 25_010; lines++) {
+    const text = `${"x\n".repeat(lines)}a\nb\n${"x\n".repeat(1000)}`;
+    const { matches } = await searchText(text, "a\\sb", { offset: 0, limit: 100, signal });
+    expect(matches).toEqual([{ start: lines * 2, end: lines * 2 + 3 }]);
+  }
+});
+
 test("other work goes on while it searches, and its signal ends it", async () => {
   const stop = new AbortController();
   const search = searchText("a".repeat(30_000_000), "(a|aa){200}b|\\d", { offset: 0, limit: 1, signal: stop.signal });

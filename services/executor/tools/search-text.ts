@@ -5,7 +5,7 @@ import { messageOf } from "../../../core/check.js";
 const PROGRAM_SIZE_MAX = 2000;
 /** A match costs up to a step for each character and instruction. This many take some tens of milliseconds at worst. */
 const STEPS_AT_ONCE = 1_000_000;
-/** A line that is longer than one stretch is searched in pieces, which overlap by this much. */
+/** Stretches overlap by this much, as a match may span lines, and a line may be longer than a stretch. */
 const OVERLAP = 200;
 const SEARCH_MS_MAX = 10_000;
 
@@ -44,8 +44,8 @@ export async function searchText(
     const rest = text.slice(base, from + stretch);
     const isLast = from + stretch >= text.length;
     const lineEnd = isLast ? 0 : rest.lastIndexOf("\n");
-    const piece = lineEnd > OVERLAP ? rest.slice(0, lineEnd) : rest;
-    const sure = piece === rest && !isLast ? piece.length - OVERLAP : piece.length;
+    const piece = lineEnd > 2 * OVERLAP ? rest.slice(0, lineEnd) : rest;
+    const sure = isLast ? piece.length : piece.length - OVERLAP;
     const matcher = program.matcher(piece);
     if (matcher.find(from - base) && matcher.start() <= sure) {
       matches.push({ start: base + matcher.start(), end: base + matcher.end() });
