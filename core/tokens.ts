@@ -16,3 +16,9 @@ export function tokensOf(message: ModelMessage): number {
   else if (message.parts) for (const { type } of message.parts) if (type !== "text") tokens += MEDIA_TOKENS;
   return tokens;
 }
+
+/** How far short the guess may be, as a file can have any number of pages and a server also caps a request's bytes. */
+export function mediaTokensAtMost(messages: readonly ModelMessage[]): number {
+  const parts = messages.flatMap((message) => (message.role !== "assistant" && message.parts) || []);
+  return parts.reduce((sum, part) => sum + (part.type === "text" ? 0 : part.data.length / BYTES_PER_TOKEN), 0);
+}

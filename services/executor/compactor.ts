@@ -3,11 +3,12 @@ import type { ModelRequest } from "../../core/model.js";
 import type { RunState } from "../../core/run/state.js";
 import type { Agent } from "../../core/spec/types.js";
 import { summaryRequestOf } from "../../core/summary-request.js";
+import { mediaTokensAtMost } from "../../core/tokens.js";
 import type { Compaction } from "../../gen/runnel/v1/record.js";
 import type { History } from "./history.js";
 import type { RunCopy } from "./run-copy.js";
 
-/** An overflow can have another cause, such as one large file, so what it taught is slowly unlearnt. */
+/** An overflow can have another cause, such as a long prompt that has since changed, so what it taught is slowly unlearnt. */
 const DOUBT = 1.05;
 const WINDOW_TOKENS_MIN = 256;
 
@@ -39,15 +40,21 @@ export class Compactor {
   }
 
   plan({ overflowed }: RunState, sizing: Sizing): Compaction | undefined {
+    const { said } = this.history.conversation;
     let learnt = this.#learnt(sizing.model);
+    let target = Infinity;
     const { tokens, windowTokens } = this.#loadOf(sizing, learnt);
     const last = this.run.lastCall;
-    if (overflowed && last?.outcome === "failed")
-      learnt = Math.max(WINDOW_TOKENS_MIN, Math.min(tokens, windowTokens) * (last.compaction ? 0.5 : 0.9));
-    else if (!last?.compaction) learnt *= DOUBT;
+    if (overflowed && last?.outcome === "failed") {
+      const below = (refused: number) =>
+        Math.max(WINDOW_TOKENS_MIN, Math.min(refused, windowTokens) * (last.compaction ? 0.5 : 0.9));
+      target = Math.round(below(tokens));
+      // Media may have been the cause, and then the guess says nothing of the window. A summary's request has none.
+      learnt = below(tokens + (last.compaction ? 0 : mediaTokensAtMost(said)));
+    } else if (!last?.compaction) learnt *= DOUBT;
     learnt = Math.min(2 ** 31, Math.round(learnt));
     const reason = overflowed ? "overflow" : this.#isOverlong ? "records" : undefined;
-    const kept = keptBy(this.history.conversation.said, this.#loadOf(sizing, learnt), reason);
+    const kept = keptBy(said, this.#loadOf(sizing, Math.min(learnt, target)), reason);
     return kept === undefined ? undefined : { kept, windowTokens: learnt };
   }
 

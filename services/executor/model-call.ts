@@ -155,6 +155,9 @@ function resultOf(given: unknown, { state, live, planner }: ModelCallOptions): M
   if (state.modelCall?.compaction) {
     const spent = { usage: reply.usage ?? undefined, cost: reply.cost };
     if (reply.finishReason === "refusal") throw new ModelError("bad_request", "The model refused to summarise.", spent);
+    // It lacks the latest of what it would stand for. The next try is given less, and asked for less.
+    if (reply.finishReason === "length")
+      throw new ModelError("context_overflow", "The summary was cut off by the model's token limit.", spent);
     if (!reply.text.trim()) throw new ModelError("bad_stream", "The model wrote no summary.", spent);
     reply.toolCalls = [];
   }

@@ -27,7 +27,8 @@ async function talk(s, spec, inputs, continues = undefined) {
 
 const messages = (count) => Array.from({ length: count }, (_, n) => (n === 0 ? "FACT-first" : words(n)));
 const quiet = () => ({ text: "Noted." });
-const callsOf = async (s, answers) => (await Promise.all(answers.map(({ runId }) => s.report(runId)))).flatMap((it) => it.modelCalls);
+const callsOf = async (s, answers) =>
+  (await Promise.all(answers.map(({ runId }) => s.report(runId)))).flatMap((it) => it.modelCalls);
 
 test("a Thread is summarised before a stated window fills, at a price, and the thread hides nothing", async () => {
   const model = modelOf(1500, quiet);
@@ -78,7 +79,13 @@ test("a history many times the window is summarised a piece at a time", async ()
 });
 
 test("one Run's own Turns are summarised, and no call is parted from its result", async () => {
-  const dig = tool({ name: "dig", description: "Digs.", effect: "read", input: z.object({ n: z.number() }), run: ({ n }) => words(n) });
+  const dig = tool({
+    name: "dig",
+    description: "Digs.",
+    effect: "read",
+    input: z.object({ n: z.number() }),
+    run: ({ n }) => words(n),
+  });
   let turn = 0;
   const model = modelOf(1500, (request) =>
     ++turn < 30
@@ -121,9 +128,35 @@ describe("Runs past maxHistoryRecords", () => {
   );
 });
 
+test("a summary that the token limit cut off never stands for the history", async () => {
+  const model = new FakeModel((request) => {
+    if (!isSummaryRequest(request)) return { text: factsIn(JSON.stringify(request.messages)) };
+    const { content } = request.messages[0];
+    return content.length > 2500 ? { text: "It began", finishReason: "length" } : { text: factsIn(content) };
+  });
+  const answers = await talk(await open(model), chat.compaction({ contextTokens: 1500 }).build(), messages(20));
+  expect(model.requests.some((request) => request.messages[0].content.includes("It began"))).toBe(false);
+  expect(answers.at(-1).text).toBe("FACT-first");
+});
+
+test("an agent's own read_tool_output is offered once, whatever a summary says", async () => {
+  const own = tool({ name: "read_tool_output", description: "Mine.", effect: "read", run: () => "" });
+  const model = new FakeModel((request) => ({
+    text: isSummaryRequest(request) ? `Call ${crypto.randomUUID()}:1` : "Noted.",
+  }));
+  await talk(await open(model, { tools: [own] }), chat.tools(own).compaction({ contextTokens: 500 }).build(), [
+    words(0).repeat(5),
+    "And?",
+  ]);
+  expect(model.requests.some(isSummaryRequest)).toBe(true);
+  expect(model.requests.at(-1).tools).toMatchObject([{ description: "Mine." }]);
+});
+
 test("with compaction off an overflow fails the Run", async () => {
   const s = await open(modelOf(300));
-  await expect(talk(s, chat.compaction(false).build(), messages(9))).rejects.toMatchObject({ failure: { code: "ContextOverflow" } });
+  await expect(talk(s, chat.compaction(false).build(), messages(9))).rejects.toMatchObject({
+    failure: { code: "ContextOverflow" },
+  });
 });
 
 test("a summary that is blank is tried again, viewers never see one, and a steer that meets one is kept", async () => {
@@ -134,7 +167,10 @@ test("a summary that is blank is tried again, viewers never see one, and a steer
     return ++summaries === 1 ? { text: " " } : { text: "SUMMARY", stall: held };
   });
   const s = await open(model);
-  const spec = chat.compaction({ contextTokens: 500, instructions: "Keep the colours." }).limits({ retryBackoffSeconds: 0 }).build();
+  const spec = chat
+    .compaction({ contextTokens: 500, instructions: "Keep the colours." })
+    .limits({ retryBackoffSeconds: 0 })
+    .build();
   const [first] = await talk(s, spec, [words(0).repeat(4)]);
   const { runId } = await s.dispatch(await s.publish(spec), { input: words(1), continues: first.runId });
   const watched = collect(s.watch(runId));
@@ -144,5 +180,10 @@ test("a summary that is blank is tried again, viewers never see one, and a steer
   const deltas = (await watched).flatMap((event) => (event.type === "delta" ? event.text : []));
   expect(deltas.join("")).toBe("Noted.");
   expect(model.requests.at(-2).system).toContain("Keep the colours.");
-  expect(model.requests.at(-1).messages.map(({ content }) => content)).toEqual([expect.stringContaining("SUMMARY"), "Noted.", words(1), "Steer."]);
+  expect(model.requests.at(-1).messages.map(({ content }) => content)).toEqual([
+    expect.stringContaining("SUMMARY"),
+    "Noted.",
+    words(1),
+    "Steer.",
+  ]);
 });
