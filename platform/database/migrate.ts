@@ -12,6 +12,8 @@ export async function migrate(db: Database, migrations: readonly string[]): Prom
   await db.transaction(async (tx) => {
     // Under a stricter default we would not see what the previous holder of the lock committed.
     await tx.query("SET TRANSACTION ISOLATION LEVEL READ COMMITTED");
+    // A replica that froze here would keep all others from starting.
+    await tx.query("SET LOCAL idle_in_transaction_session_timeout = '30s'");
     await tx.query("SELECT pg_advisory_xact_lock($1)", [LOCK_KEY]);
     await tx.query(`CREATE TABLE IF NOT EXISTS runnel_migrations (
       position integer PRIMARY KEY,
