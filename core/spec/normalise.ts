@@ -25,9 +25,12 @@ function modelOf(given: string | Model): Model {
   return withoutEmpty({ name, settings: withoutEmpty({ ...settings }) });
 }
 
-/** Compaction is on unless turned off, so `true` says nothing. */
-const compactionOf = ({ compaction }: AgentSpec): Agent["compaction"] =>
-  typeof compaction === "object" ? withoutEmpty(compaction) : compaction && undefined;
+/** Compaction is on unless turned off, so `true` says nothing, except that Runs past a set limit are not to be left out. */
+function compactionOf({ compaction, limits }: AgentSpec): Agent["compaction"] {
+  if (!compaction) return compaction;
+  const options = compaction === true ? {} : withoutEmpty(compaction);
+  return Object.keys(options).length > 0 || limits?.maxHistoryRecords !== undefined ? options : undefined;
+}
 
 function agentOf(spec: AgentSpec): Agent {
   const fallbacks = typeof spec.model === "string" ? undefined : spec.model.fallbacks?.map(modelOf);
@@ -41,9 +44,9 @@ function agentOf(spec: AgentSpec): Agent {
         typeof tool === "string" ? tool : tool.kind === "workflow" ? workflowOf(tool) : withoutUnset(tool),
       ),
       skills: spec.skills,
-      compaction: compactionOf(spec),
       subagents: spec.subagents?.map(agentOf),
     }),
+    compaction: compactionOf(spec),
     outputSchema: spec.outputSchema,
   });
 }

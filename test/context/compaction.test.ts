@@ -116,6 +116,14 @@ describe("Runs past maxHistoryRecords", () => {
     expect(historyRuns).toBeLessThan(25);
   });
 
+  test.each([true, {}])("are summarised at the Spec's own limit where its compaction is %j", async (compaction) => {
+    const spec = { name: "chat", model: "small", limits: { maxHistoryRecords: 12 }, compaction };
+    const s = await open(modelOf(Infinity));
+    const answers = await talk(s, spec, messages(5));
+    expect((await s.report(answers.at(-1).runId)).historyCut).toBe(false);
+    expect((await callsOf(s, answers)).some(({ compaction }) => compaction)).toBe(true);
+  });
+
   test.each([chat.limits({ maxHistoryRecords: 12 }), chat.limits({ maxHistoryRecords: 12 }).compaction(false)])(
     "are left out where the Spec sets the limit and asks for no compaction",
     async (spec) => {
