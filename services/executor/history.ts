@@ -51,8 +51,11 @@ export async function loadHistory(log: LogService, state: RunState, spec: Spec):
     // A Run further back may still be going, if those between were stopped before they began.
     if (standing?.lifecycle !== "settled") return undefined;
     for (const commit of commits) for (const { blob, body } of commit.records) bytes += blob?.bytes ?? sizeOf(body);
-    const room = cuts ? maxHistoryRecords - records - standing.headSeq : maxHistoryRecords - runs.length - 1;
-    history.historyCut = room < 0 || bytes > RUN_BYTES_MAX;
+    // What a summary has kept is in no summary, so it is read however many Runs it spans.
+    const isOver = cuts
+      ? records + standing.headSeq > maxHistoryRecords
+      : wanted === undefined && runs.length >= maxHistoryRecords;
+    history.historyCut = isOver || bytes > RUN_BYTES_MAX;
     if (history.historyCut) break;
     // Continuing a Run must not be a way to show the model what the policy kept from it.
     if (settlementOf(commits.at(-1)?.records ?? [])?.failure?.code === "PolicyDenied") continue;

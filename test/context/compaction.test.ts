@@ -117,9 +117,9 @@ describe("Runs past maxHistoryRecords", () => {
   });
 
   test.each([true, {}])("are summarised at the Spec's own limit where its compaction is %j", async (compaction) => {
-    const spec = { name: "chat", model: "small", limits: { maxHistoryRecords: 12 }, compaction };
-    const s = await open(modelOf(Infinity));
-    const answers = await talk(s, spec, messages(5));
+    const spec = { name: "chat", model: "small", limits: { maxHistoryRecords: 4 }, compaction };
+    const s = await open(modelOf(Infinity, quiet));
+    const answers = await talk(s, spec, messages(8));
     expect((await s.report(answers.at(-1).runId)).historyCut).toBe(false);
     expect((await callsOf(s, answers)).some(({ compaction }) => compaction)).toBe(true);
   });
