@@ -21,7 +21,8 @@ const node = (file: string, options = {}) => shell([process.execPath, "--import"
 
 beforeAll(async () => {
   const links = { "runnel-runtime": ROOT, ".bin/runnel": CLI };
-  for (const name of ["zod", "tsx", "@types/node"]) links[name] = join(ROOT, "node_modules", name);
+  for (const name of ["zod", "tsx", "@types/node", "@modelcontextprotocol/server-everything"])
+    links[name] = join(ROOT, "node_modules", name);
   for (const [name, target] of Object.entries(links)) {
     await mkdir(dirname(join(cwd, "node_modules", name)), { recursive: true });
     await symlink(target, join(cwd, "node_modules", name));
