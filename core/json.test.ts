@@ -52,3 +52,12 @@ test.each([
   expect(stringifyJson([JSON.parse(other), BIG])).toBe(text);
   expect(JSON.stringify(parseJson(text)![0])).toBe(other);
 });
+
+test("long numbers are found wherever they stand, and digits within a string or a key stay as they are", () => {
+  const text = String.raw`{"__proto__":12345678901234567890,"a\\":[":12345678901234567890","\":12345678901234567890"],"b":1,"b":-12345678901234567891}`;
+  expect(Object.entries(parseJson(text))).toEqual([
+    ["__proto__", 12345678901234567890n],
+    ["a\\", [":12345678901234567890", '":12345678901234567890']],
+    ["b", -12345678901234567891n],
+  ]);
+});
