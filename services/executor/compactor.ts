@@ -21,6 +21,9 @@ export interface Sizing {
 
 /** Decides when a Run summarises its Thread. All that it goes by is in the logs, so every Attempt decides the same. */
 export class Compactor {
+  /** Whether the summary last planned only spares reading logs, so that the Run can do without it. */
+  isOptional = false;
+
   constructor(
     private readonly spec: Agent,
     private readonly run: RunCopy,
@@ -54,6 +57,7 @@ export class Compactor {
     } else if (!last?.compaction) learnt *= DOUBT;
     learnt = Math.min(2 ** 31, Math.round(learnt));
     const reason = overflowed ? "overflow" : this.#isOverlong ? "records" : undefined;
+    this.isOptional = reason === "records" && tokens <= windowTokens * FULL;
     const kept = keptBy(said, this.#loadOf(sizing, Math.min(learnt, target)), reason);
     return kept === undefined ? undefined : { kept, windowTokens: learnt };
   }
@@ -64,7 +68,8 @@ export class Compactor {
   }
 
   get #isOverlong(): boolean {
-    return this.history.overlong && !this.run.transcript.marks.some((mark) => "summary" in mark);
+    const { summaryRefused, transcript } = this.run;
+    return this.history.overlong && !summaryRefused && !transcript.marks.some((mark) => "summary" in mark);
   }
 
   /** What overflows in this Thread have shown of the model's window; 0 if there have been none. */

@@ -13,6 +13,7 @@ import {
 import type { RunState } from "../../core/run/state.js";
 import type { ModelResult, Work } from "../../core/run/work.js";
 import type { Effect } from "../../gen/runnel/v1/record.js";
+import type { Compactor } from "./compactor.js";
 import { CallContext, type Flight } from "./flight.js";
 import type { LiveReply } from "./live-reply.js";
 import type { RoutedCall } from "./models/http.js";
@@ -79,7 +80,7 @@ export interface ModelCallOptions {
   request: ModelRequest;
   flight: Flight;
   live: LiveReply;
-  planner: { effectOf(tool: string): Effect; readonly isCompactable: boolean };
+  planner: { effectOf(tool: string): Effect; readonly compactor: Compactor | undefined };
 }
 
 type Finish = Extract<Work, { kind: "finishModelCall" }>;
@@ -95,7 +96,13 @@ export function callModel(options: ModelCallOptions): Promise<Work> {
       if (!open) return;
       open = false;
       clearTimeout(idle);
-      if (setback) setback.compactable = options.planner.isCompactable;
+      const { compactor } = options.planner;
+      if (setback && compactor) {
+        setback.compactable = compactor.isPossible;
+        // The next try goes without the summary.
+        if (state.modelCall?.compaction && result.failure?.code === FAILURE_CODES.bad_request)
+          setback.retryable ||= compactor.isOptional;
+      }
       const provider = clip(String(client?.provider ?? ""), 64);
       const usage: TokenUsage | undefined = result.usage;
       const cost = costOfCall(runtime, request.model, { provider, usage, cost: result.cost });

@@ -13,6 +13,7 @@ import { callsIn } from "../../core/transcript.js";
 import { Advance } from "../../core/workflow/advance.js";
 import type * as record from "../../gen/runnel/v1/record.js";
 import { AgentLoop } from "./agent-loop.js";
+import type { Compactor } from "./compactor.js";
 import type { History } from "./history.js";
 import type { Permit } from "./permit.js";
 import { consult, type Ruled } from "./policy.js";
@@ -91,8 +92,8 @@ export class Planner {
     return this.#loop.request();
   }
 
-  get isCompactable(): boolean {
-    return this.#loop?.compactor.isPossible ?? false;
+  get compactor(): Compactor | undefined {
+    return this.#loop?.compactor;
   }
 
   #plan(draft: Draft, effect: Effect): boolean {

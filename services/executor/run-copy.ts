@@ -22,6 +22,8 @@ export class RunCopy {
   lastCall: ModelCallFinished | undefined;
   /** Whether a model call has started since the Run began or was last summarised, which settles what it says of memory. */
   reminded = false;
+  /** Whether every model has refused to write a summary for this Run. */
+  summaryRefused = false;
   #state: RunState | undefined;
 
   constructor(
@@ -57,7 +59,10 @@ export class RunCopy {
       if (body?.$case === "modelCallStarted") {
         this.prompt = body.value.prompt ?? this.prompt;
         this.reminded = !body.value.compaction;
-      } else if (body?.$case === "modelCallFinished") this.lastCall = body.value;
+      } else if (body?.$case === "modelCallFinished") {
+        const { compaction, failure, remedy } = (this.lastCall = body.value);
+        if (compaction && !remedy && failure?.code === "ModelRejectedRequest") this.summaryRefused = true;
+      }
     }
   }
 }

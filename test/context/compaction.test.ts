@@ -116,6 +116,16 @@ describe("Runs past maxHistoryRecords", () => {
     expect(historyRuns).toBeLessThan(25);
   });
 
+  test("are sent as they are if the model refuses the summary, which the window does not need", async () => {
+    const model = new FakeModel((request) =>
+      isSummaryRequest(request) ? { text: "No.", finishReason: "refusal" } : quiet(),
+    );
+    const spec = chat.compaction(true).limits({ maxHistoryRecords: 12, retryBackoffSeconds: 0 }).build();
+    await talk(await open(model), spec, messages(5));
+    expect(model.requests.filter(isSummaryRequest)).toHaveLength(2);
+    expect(model.requests.at(-1).messages).toHaveLength(9);
+  });
+
   test.each([true, {}])("are summarised at the Spec's own limit where its compaction is %j", async (compaction) => {
     const spec = { name: "chat", model: "small", limits: { maxHistoryRecords: 4 }, compaction };
     const s = await open(modelOf(Infinity, quiet));
