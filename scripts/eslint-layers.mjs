@@ -16,7 +16,7 @@ const MAY_IMPORT = {
 const PURE_PACKAGE =
   /^(node:assert|node:crypto|zod|yaml|lossless-json|ajv|ajv-formats|re2js|@bufbuild\/protobuf)(\/|$)/;
 const NATS_PACKAGE = /^(nats|@nats-io)(\/|$)/;
-const NATS_HOME = "platform/storage/jetstream";
+const NATS_HOMES = ["platform/storage/jetstream", "platform/subscribers"];
 
 /** Why `file`, a path from the project's root, may not import `specifier`, if it may not. */
 function refusal(file, specifier) {
@@ -29,7 +29,8 @@ function refusal(file, specifier) {
     return `${home} may import only from ${allowed.join(", ")}.`;
   }
   if (layer === "core" && !PURE_PACKAGE.test(specifier)) return "core may import only pure libraries.";
-  if (NATS_PACKAGE.test(specifier) && !file.startsWith(NATS_HOME)) return `Only ${NATS_HOME} may import NATS.`;
+  if (NATS_PACKAGE.test(specifier) && !NATS_HOMES.some((home) => file.startsWith(home)))
+    return `Only ${NATS_HOMES.join(" and ")} may import NATS.`;
   if (/^runnel-runtime(\/|$)/.test(specifier)) return "Import the project's own files by a relative path.";
   return undefined;
 }

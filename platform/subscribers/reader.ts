@@ -13,6 +13,8 @@ import "../storage/jetstream/mend-client.js";
 const SYNCED_MS = 2000;
 /** A pull that was lost with a server is noticed after two of these. */
 const HEARTBEAT_MS = 1000;
+/** The client also waits this long before it looks again for a consumer that has no leader. */
+const PULL_MS = 3000;
 const PULL_MESSAGES_MAX = 256;
 
 interface Delivery {
@@ -81,6 +83,7 @@ export async function readCommits(
     // The server holds back all but `inFlight` anyway, so one pull can stand for many turns.
     const messages = await consumer.consume({
       max_messages: Math.max(inFlight, PULL_MESSAGES_MAX),
+      expires: PULL_MS,
       idle_heartbeat: HEARTBEAT_MS,
       abort_on_missing_resource: true,
     });

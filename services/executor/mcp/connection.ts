@@ -28,6 +28,7 @@ const { version } = createRequire(import.meta.url)("runnel-runtime/package.json"
 const LIST_MS = 10_000;
 /** A server that reports progress for ever still ends. */
 const CALL_MS_MAX = 60 * 60_000;
+const QUIET_STREAM_SECONDS = 300;
 const GOODBYE_MS = 1000;
 const RENEWAL_MS = 5000;
 
@@ -134,11 +135,13 @@ export class Connection implements Pooled {
     const { server, ports } = this.target;
     const { options, source, name } = server;
     const { values } = this.credentials;
+    // The connection must outlast the time-out, and is all that ends a request which the server ignores after that.
+    const idleSeconds = Math.max(this.#timeoutMs / 1000 + 5, QUIET_STREAM_SECONDS);
     const transport = (this.#transport =
       "url" in options
         ? new HttpTransport({
             url: options.url,
-            fetch: ports.http.fetch(source),
+            fetch: (url, init) => ports.http.fetch(source)(url, { ...init, idleSeconds }),
             headers: values,
             tokens: this.#tokens,
             redact: this.#redact,

@@ -1,7 +1,6 @@
 import {
   isJSONRPCRequest,
   StreamableHTTPClientTransport,
-  type JSONRPCMessage,
   type RequestId,
   type Transport,
 } from "@modelcontextprotocol/client";
@@ -60,7 +59,7 @@ export class HttpTransport extends StreamableHTTPClientTransport {
 
   /** For a request that has been answered, the client ignores this. */
   #fail(id: RequestId | undefined, code: number, message: string): void {
-    if (id !== undefined) this.onmessage?.({ jsonrpc: "2.0", id, error: { code, message } } as JSONRPCMessage);
+    if (id !== undefined) this.onmessage?.({ jsonrpc: "2.0", id, error: { code, message } });
   }
 
   async #fetch({ fetch, tokens, redact }: Omit<Remote, "url" | "headers">, url: string | URL, init: RequestInit) {
