@@ -54,8 +54,8 @@ export async function startS3() {
       () => false,
     ),
   );
-  // A bucket gets its volumes with its first objects, which can take longer than Runnel waits.
-  await until(() => client.fetch(`${url}/first`, { method: "PUT", body: randomBytes(2_000_000) }).then(({ ok }) => ok));
+  // A new master lets one write through, and holds the next for longer than Runnel waits while it warms up.
+  for (const key of ["first", "second"]) await client.fetch(`${url}/${key}`, { method: "PUT", body: key });
   return {
     options,
     async keys(prefix: string): Promise<string[]> {
