@@ -127,6 +127,6 @@ test("every Spec field, call, Record and command is on its page", async () => {
   expect(unnamed("docs/calls.md", calls)).toEqual([]);
   const [body] = found(read("proto/runnel/v1/record.proto"), /oneof body \{([^}]+)/g);
   expect(unnamed("docs/records.md", found(body, /(\w+) =/g))).toEqual([]);
-  const commands = found((await runnel(["--help"])).stdout, /^ {2}(?!help)([a-z]+)/gm);
+  const commands = found((await runnel(["--help"])).stdout, /^ {2}(?!help)([a-z][a-z-]*)/gm);
   expect(unnamed("docs/cli.md", commands)).toEqual([]);
 });
