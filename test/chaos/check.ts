@@ -45,7 +45,9 @@ function* lostWrites(evidence: Evidence) {
   for (const { runId, text } of told.answers)
     if (ofType(factsOf(evidence, runId), "model_call_finished").at(-1)?.text !== text)
       yield `The answer of ${runId} is not in its log.`;
-  if (new Set(copies).size > 1) yield `The NATS nodes hold ${copies.join(", ")} Commits.`;
+  // A write is acknowledged once two have it. The third can take minutes to catch up.
+  const [, middle, most] = copies.toSorted((a, b) => a - b);
+  if (middle < most) yield `The NATS nodes hold ${copies.join(", ")} Commits.`;
 }
 
 function* repeatedEffects(evidence: Evidence) {

@@ -63,12 +63,12 @@ export async function gather(cluster: Cluster, { told }: Load): Promise<Evidence
     pageToken = page.nextPageToken;
   }
   let copies: number[] = [];
-  const areAlike = async () => {
+  const twoAgree = async () => {
     const nodes = await Promise.all(cluster.nats.nodes.map(streamsOn));
     copies = nodes.map((streams) => streams.find(({ name }) => name === STREAM)?.state.messages ?? 0);
-    return new Set(copies).size === 1;
+    return copies.filter((count) => count === Math.max(...copies)).length > 1;
   };
-  await eventually("the NATS nodes agree", areAlike, STRAGGLERS_MS).catch(() => {});
+  await eventually("two NATS nodes agree", twoAgree, STRAGGLERS_MS).catch(() => {});
   return {
     told,
     effects: cluster.outside.effects,

@@ -1,4 +1,4 @@
-import { mkdtemp, writeFile } from "node:fs/promises";
+import { copyFile, mkdtemp, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, Option } from "commander";
@@ -19,7 +19,7 @@ const { seed, runs, faults, targets, keep } = new Command("npm run chaos --")
   .addOption(countFlag("--runs <n>", "the least number of Runs to dispatch", 1, 1_000_000).default(10_000))
   .addOption(countFlag("--faults <n>", "how many faults", 0, 10_000).default(100))
   .addOption(new Option("--targets <kinds...>", "only these").choices(TARGETS))
-  .option("--keep", "keep the services' output and the evidence, as a failure does")
+  .option("--keep", "keep the logs and the evidence, as a failure does")
   .parse()
   .opts();
 
@@ -50,8 +50,9 @@ try {
 if (keep || process.exitCode) {
   const folder = await mkdtemp(join(tmpdir(), "runnel-chaos-"));
   await writeFile(join(folder, "services.log"), cluster.output);
+  for (const { name, logFile } of cluster.nats?.nodes ?? []) await copyFile(logFile, join(folder, `${name}.log`));
   await writeFile(join(folder, "evidence.json"), JSON.stringify(evidence ?? {}));
-  console.log(`The services' output and the evidence are in ${folder}`);
+  console.log(`The logs and the evidence are in ${folder}`);
 }
 await cluster.close();
 // Users of Runs that never settled are still waiting.

@@ -33,9 +33,11 @@ export class Network {
     });
   }
 
-  /** A port that leads nowhere. */
+  /** A port that never answers. */
   deadEnd(): Promise<number> {
-    return this.#listen((socket) => socket.destroy());
+    return this.#listen((socket) => {
+      this.#connections.add({ from: "", to: "", sockets: [socket.on("error", () => {}).resume()], held: [] });
+    });
   }
 
   /** Gives what mends it. What was sent meanwhile then arrives late or, with `reset`, is lost with its connection. */

@@ -30,8 +30,10 @@ export async function startNatsCluster(options: NatsClusterOptions = {}) {
       const [port, routePort, monitorPort] = [await freePort(), await freePort(), await freePort()];
       const config = join(folder.path, `${name}.conf`);
       const isReady = (line: string) => line.endsWith("] Server is ready");
-      const process = new ServerProcess(() => startTethered(binary, ["-c", config], { orphanSignal: "KILL", isReady }));
-      return { name, port, routePort, monitorUrl: `http://127.0.0.1:${monitorPort}`, config, process };
+      const logFile = join(folder.path, `${name}.log`);
+      const args = ["-c", 'exec "$0" -c "$1" 2> >(tee -a "$2" >&2)', binary, config, logFile];
+      const process = new ServerProcess(() => startTethered("bash", args, { orphanSignal: "KILL", isReady }));
+      return { name, port, routePort, monitorUrl: `http://127.0.0.1:${monitorPort}`, config, logFile, process };
     }),
   );
   for (const { name, port, routePort, monitorUrl, config } of nodes) {

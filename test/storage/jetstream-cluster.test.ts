@@ -71,6 +71,25 @@ describe("on three nodes", { timeout: 180_000 }, () => {
     }
   });
 
+  test("a tail whose consumer is idle while the stream goes on gets another", async () => {
+    const proxy = await startProxy(onTestFinished, cluster.nodes[0].port);
+    let blinded = false;
+    // It is then as one on a replica that has fallen behind: it beats, and has nothing to give.
+    proxy.toServer = (frame) => {
+      const [, head, body] = /^(PUB \S+CONSUMER\.CREATE\S+ \S+) \d+\r\n(.*)\r\n$/.exec(frame) ?? [];
+      if (blinded || !body) return frame;
+      blinded = true;
+      const changed = body.replace('"config":{', '$&"filter_subjects":["runnel.records.0.nobody.none"],');
+      return `${head} ${changed.length}\r\n${changed}\r\n`;
+    };
+    const storage = await open(cluster, { url: proxy.url });
+    const tail = follow(storage, await storage.heads());
+    const positions = await appendAll(await open(cluster), newRun(), [bytes("one")]);
+    await expect.poll(() => tail.positions()).toEqual(positions);
+    expect(blinded).toBe(true);
+    await tail.stop();
+  });
+
   test("a leader that has been cut off gives no stale read, during the cut or as it mends", async () => {
     const { leader } = (await streamsOn(cluster.nodes[0])).find(({ name }) => name === "RUNNEL_RECORDS_0").cluster;
     const urlOf = (isLeader: boolean) =>

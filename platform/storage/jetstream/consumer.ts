@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { StoredCommit } from "../storage.js";
-import { demand } from "./api.js";
+import { demand, leaderGet } from "./api.js";
 import type { Connection, Message } from "./connection.js";
 import type { RecordsStream } from "./streams.js";
 import { runIdOf } from "./subjects.js";
@@ -35,11 +35,15 @@ export class Consumer {
   #creditBytes = 0;
   #silentSeconds = 0;
   #atHead = false;
+  /** Of the last message, and of the last one at which the leader had more. */
+  #position: number;
+  #laggedAt: number | undefined;
 
   constructor(connection: Connection, stream: RecordsStream, after: number, owner: ConsumerOwner) {
     this.#connection = connection;
     this.#stream = stream;
     this.#owner = owner;
+    this.#position = after;
     this.#gate = new SyncGate(
       connection,
       stream.name,
@@ -111,6 +115,7 @@ export class Consumer {
     const [, position, count, , pending] = reply.slice(reply.indexOf(this.#name) + this.#name.length + 1).split(".");
     if (Number(count) !== ++this.#delivered) return this.#break("a message was lost");
     this.#atHead = pending === "0";
+    this.#position = Number(position);
     const runId = runIdOf(message.subject);
     this.#gate.add(
       { runId, stream: this.#stream.index, position: Number(position), data: message.data },
@@ -125,12 +130,23 @@ export class Consumer {
   #onStatus({ headers }: Message): void {
     if (headers?.code === IDLE_HEARTBEAT) {
       if (Number(headers.get("Nats-Last-Consumer")) > this.#delivered) this.#break("a message was lost");
+      else if (this.#connection.server.clustered) void this.#checkLag();
     } else if (headers?.get("Nats-Pending-Bytes") && !/leadership|shutdown|deleted/i.test(headers.description)) {
       this.#creditBytes = 0;
       this.pull();
     } else {
       this.#break(`the server said ${headers?.code} ${headers?.description}`);
     }
+  }
+
+  /** A replica can take minutes to catch up after a cut, and a consumer on it is just as idle as one at the head. */
+  async #checkLag(): Promise<void> {
+    const position = this.#position;
+    const query = { next_by_subj: ">", seq: position + 1 };
+    const next = await leaderGet(this.#connection, this.#stream.name, query).catch(() => undefined);
+    if (!next || this.#position !== position) return;
+    if (this.#laggedAt === position) this.#break("its replica is behind");
+    this.#laggedAt = position;
   }
 
   #handOver(commits: StoredCommit[]): void {
