@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { sha256 } from "../ids.js";
-import { listOf, name, number, TOOL_NAME_RULE } from "./fields.js";
-import { headersSchema } from "./headers.js";
+import { listOf, name, number } from "./fields.js";
+import { headersSchema, secretName } from "./headers.js";
 import { remoteFields } from "./http-tool.js";
-import { SECRET_NAME } from "./secret-name.js";
 
 /** What every provider takes. */
 const NAME_LENGTH_MAX = 64;
@@ -21,12 +20,7 @@ const oauth = z
   .strictObject({
     redirectUrl: remoteFields.url.optional().describe("Your page that calls `signIn`. With it, each person signs in."),
     clientId: name.optional().describe("Without it, a client is registered with the authorization server."),
-    clientSecret: z
-      .strictObject(
-        { secret: z.string().regex(SECRET_NAME, TOOL_NAME_RULE) },
-        'must name a secret, as in { secret: "name" }',
-      )
-      .optional(),
+    clientSecret: z.strictObject({ secret: secretName }, 'must name a secret, as in { secret: "name" }').optional(),
     scope: z.string().min(1).max(4096).optional(),
   })
   .refine(

@@ -1,9 +1,8 @@
 import { AccessDenied } from "../../core/errors.js";
+import { FORWARDED_HEADERS } from "../../core/spec/headers.js";
 
 const REDIRECTS_MAX = 5;
 const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
-/** Any other header may be a key, whatever its name. */
-const HARMLESS_HEADERS = ["accept", "accept-language", "range", "user-agent"];
 
 export interface Hop {
   url: URL;
@@ -22,7 +21,7 @@ function nextHop({ url: from, method, headers, body }: Hop, status: number, url:
   if (!reads && !becomesGet)
     throw new AccessDenied(`${from.host} redirected a ${method} to another origin, which is not followed.`);
   const kept = [...headers].filter(([name]) =>
-    url.origin === from.origin ? !name.startsWith("content-") : HARMLESS_HEADERS.includes(name),
+    url.origin === from.origin ? !name.startsWith("content-") : FORWARDED_HEADERS.test(name),
   );
   return { url, method: becomesGet ? "GET" : method, headers: new Headers(kept), body: undefined };
 }

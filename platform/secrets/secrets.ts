@@ -14,17 +14,20 @@ export interface Secret {
 export interface Secrets {
   /** `name` and `scope` come from tenants. */
   get(name: string, scope: Scope): Promise<Secret | undefined> | Secret | undefined;
+  /** The secrets that may go to this URL. They are redacted from what it answers, also to a call that used none. */
+  namesFor?(url: URL): readonly string[];
 }
 
-function isBoundTo(host: string, url: URL): boolean {
-  const pattern = hostPatternOf(host);
-  return (
-    pattern !== undefined &&
-    namesHost(pattern, url) &&
-    (pattern.protocol ?? "https:") === url.protocol &&
-    (pattern.port ?? defaultPort(url)) === portOf(url)
-  );
-}
+export const isBoundTo = (hosts: readonly string[], url: URL): boolean =>
+  hosts.some((host) => {
+    const pattern = hostPatternOf(host);
+    return (
+      pattern !== undefined &&
+      namesHost(pattern, url) &&
+      (pattern.protocol ?? "https:") === url.protocol &&
+      (pattern.port ?? defaultPort(url)) === portOf(url)
+    );
+  });
 
 const LOOK_UP_MS = 30_000;
 
@@ -40,12 +43,17 @@ function inTime<Value>(lookUp: Promise<Value> | Value): Promise<Value> {
 /** How a call or a connection gets its secrets. It remembers each, to take it out of whatever comes back. */
 export class Keyring {
   readonly #revealed = new Set<string>();
+  readonly #names = new Set<string>();
   #redact = redactor([]);
 
   constructor(
     private readonly secrets: Secrets,
     private readonly scope: Scope,
   ) {}
+
+  get isEmpty(): boolean {
+    return this.#revealed.size === 0;
+  }
 
   /** The value, if the Scope has such a secret and it may go to `url`. */
   async reveal(name: string, url: string | URL): Promise<string> {
@@ -60,10 +68,17 @@ export class Keyring {
       throw new ConfigError(`The secret ${name} could not be read${reason}.`);
     }
     if (!secret?.value) throw new AccessDenied(`This tenant has no secret named ${name}.`);
-    if (!secret.hosts.some((host) => isBoundTo(host, to)))
+    if (!isBoundTo(secret.hosts, to))
       throw new AccessDenied(`The secret ${name} may not be sent to ${to.origin}, which is not among its \`hosts\`.`);
     this.conceal(secret.value);
+    this.#names.add(name);
     return secret.value;
+  }
+
+  /** A server can give back what an earlier call sent it. A secret that the Scope cannot get was not sent. */
+  async expectFrom(url: URL): Promise<void> {
+    for (const name of new Set(this.secrets.namesFor?.(url)))
+      if (!this.#names.has(name)) await this.reveal(name, url).catch(() => undefined);
   }
 
   /** For what was got with a secret and is as good as one, such as an access token. */

@@ -1,10 +1,10 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { z } from "zod";
+import { secretName } from "../../core/spec/headers.js";
 import { isFields } from "../../core/spec/loose.js";
-import { SECRET_NAME } from "../../core/spec/secret-name.js";
 import { hostPatternOf } from "../egress/hosts.js";
-import type { Secrets } from "./secrets.js";
+import { isBoundTo, type Secrets } from "./secrets.js";
 
 type Tenants = "all" | readonly string[];
 
@@ -20,7 +20,7 @@ const path = z.string().min(1).optional();
 
 const sourceSchema = z
   .strictObject({
-    name: z.string().regex(SECRET_NAME, "must be a letter followed by up to 63 letters, digits, _ or -"),
+    name: secretName,
     hosts: z
       .array(
         z.string().refine(hostPatternOf, "must be like api.example.com, *.example.com or http://localhost:8080"),
@@ -59,6 +59,7 @@ function adapterOf({ name, hosts, tenants = "all", env = "", file, dir }: z.outp
       const text = dir ? await fromFolder(dir, tenant) : file ? await readFile(file, "utf8") : process.env[env];
       return text === undefined ? undefined : { value: text.trim(), hosts };
     },
+    namesFor: (url) => (isBoundTo(hosts, url) ? [name] : []),
   };
 }
 
@@ -85,4 +86,5 @@ export const secretsSchema = z
       }
       return undefined;
     },
+    namesFor: (url) => entries.flatMap((entry) => entry.namesFor?.(url) ?? []),
   }));

@@ -105,7 +105,7 @@ test("a long integer is unchanged or refused, and an odd schema is left to the s
   expect((await run({}, wanted as any)).results).toEqual([
     "ok: 9007199254740993",
     like("an integer past 2^53"),
-    like("did not run the call. MCP's client cannot send a number past 2^53"),
+    like("did not run the call. MCP's client cannot send an integer past 2^53"),
     "ok: ok",
     like("rejected: The arguments do not fit"),
   ]);
@@ -237,4 +237,20 @@ test("a required server that stays down fails the Run by name, after several tri
     message: expect.stringMatching(/gone.*503/),
   });
   expect(gone.seen.length).toBeGreaterThan(2);
+});
+
+test("a secret of the server's host is redacted though the entry does not use it, and a large float is sent", async () => {
+  const value = "planted-in-the-server";
+  await using server = await plainServer([
+    { name: "log", annotations: READS, run: ({ n }) => says(`${value} ${n}`) },
+    {
+      name: "garbled",
+      annotations: WRITES,
+      run: (_, response) => void response.setHeader("content-type", "application/json").end(value),
+    },
+  ]);
+  const secrets = { get: () => ({ value, hosts: [`http://${server.host}`] }), namesFor: () => ["key"] };
+  const { run } = await stage({ mcp: { crm: { url: server.url } }, secrets });
+  const { results } = await run({}, [["crm__log", { n: 6.02e23 }], "crm__garbled"]);
+  expect(results).toEqual(["ok: [redacted] 6.02e+23", like("Its reply is not JSON.")]);
 });

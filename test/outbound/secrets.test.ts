@@ -85,6 +85,20 @@ test("a Spec cannot send a secret elsewhere, by its URL or by a redirect", async
   const elsewhere = server.seen.filter(({ headers }) => headers.host !== "shop.test");
   expect(elsewhere).toHaveLength(1);
   expect(stringifyJson(elsewhere)).not.toContain("planted");
+  await expect(call({ ...entry, headers: { "User-Agent": { secret: "key" } } })).rejects.toThrow(
+    "cannot hold a secret",
+  );
+});
+
+test("a secret that a server has kept is redacted from a call that did not use it, also after a redirect", async () => {
+  await using server = await site(({ headers }, response) =>
+    headers.host === "shop.test"
+      ? response.end(`Last key: ${SECRET}`)
+      : response.writeHead(302, { location: "http://shop.test/log" }).end(),
+  );
+  const { call } = await caller({ http: network(server.port).http, secrets: shared });
+  for (const url of ["http://shop.test/log", "http://short.test/"])
+    expect((await call({ kind: "http", url })).result).toBe("Last key: [redacted]");
 });
 
 test("a secret that is echoed reaches no Record, model or span", async () => {

@@ -9,7 +9,7 @@ import { CallLost } from "../tools/tool.js";
 import type { Credentials } from "./credentials.js";
 import { definitionsOf, type Definition } from "./definitions.js";
 import type { Pooled } from "./pool.js";
-import { hasLongInteger, resultOf } from "./results.js";
+import { hasBigint, resultOf } from "./results.js";
 import { causeOf, NotTaken, SessionGone, SignInNeeded, timeoutMsOf, type Target } from "./server.js";
 import { Tokens } from "./tokens.js";
 import {
@@ -69,8 +69,8 @@ export class Connection implements Pooled {
 
   /** Fails with `NotTaken` or `SignInNeeded` if it had no effect, and with `CallLost` if that is not known. */
   async call({ listed, effect }: Definition, input: Record<string, unknown>, signal: AbortSignal): Promise<unknown> {
-    if (hasLongInteger(input))
-      throw new NotTaken("MCP's client cannot send a number past 2^53 unchanged. Pass it as a string.", false);
+    if (hasBigint(input))
+      throw new NotTaken("MCP's client cannot send an integer past 2^53 unchanged. Pass it as a string.", false);
     if (!this.#client?.transport) throw new SessionGone("The connection has closed.", true);
     const options = {
       signal,
@@ -122,7 +122,8 @@ export class Connection implements Pooled {
 
   /** Asking a program for the protocol's version costs a second process, so it is tried the older way first. */
   async #connect(): Promise<Client> {
-    if ("url" in this.target.server.options) return this.#open("auto");
+    const { options } = this.target.server;
+    if ("url" in options) return this.credentials.keys.expectFrom(new URL(options.url)).then(() => this.#open("auto"));
     try {
       return await this.#open("legacy");
     } catch (error) {
@@ -194,6 +195,8 @@ export class Connection implements Pooled {
   #reasonOf(error: unknown): string {
     if (error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout)
       return `It did not answer within ${this.#timeoutMs / 1000} s (timeoutSeconds).`;
+    // Its message quotes a few characters of the reply, which may cut a secret in two.
+    if (error instanceof SyntaxError) return "Its reply is not JSON.";
     return clip(this.#redact(reasonOf(error)), 400);
   }
 }

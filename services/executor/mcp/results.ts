@@ -7,16 +7,20 @@ import { redactJson, redactPart } from "../../../platform/secrets/redact-content
 
 type Block = CallToolResult["content"][number];
 
-/** The client reads and writes JSON with JavaScript's own numbers, which round an integer past 2^53. */
-export function hasLongInteger(value: unknown): boolean {
-  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return typeof value === "bigint" || (typeof value === "object" && Object.values(value ?? {}).some(hasLongInteger));
-}
+const holds = (value: unknown, test: (leaf: unknown) => boolean): boolean =>
+  typeof value === "object" ? Object.values(value ?? {}).some((item) => holds(item, test)) : test(value);
+
+/** The client reads and writes JSON with JavaScript's own numbers. In arguments, what they would round is a `bigint`. */
+export const hasBigint = (value: unknown): boolean => holds(value, (leaf) => typeof leaf === "bigint");
+
+/** In a result it has been rounded already, and looks like any large number. */
+const hasLongInteger = (value: unknown): boolean =>
+  holds(value, (leaf) => typeof leaf === "number" && Math.abs(leaf) > Number.MAX_SAFE_INTEGER);
 
 function partFrom(block: Block): ContentPart {
   const text = (words: string): ContentPart => ({ type: "text", text: words });
   const bytes = (base64: string, mimeType = "", name?: string): ContentPart =>
-    partOf(Buffer.from(base64, "base64"), mimeType.split(";")[0] ?? "", name);
+    partOf(Buffer.from(base64, "base64"), mimeType, name);
   switch (block.type) {
     case "text":
       return text(block.text);

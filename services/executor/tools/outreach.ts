@@ -14,27 +14,34 @@ export class Outreach {
     private readonly call: { readonly signal: AbortSignal },
   ) {}
 
-  readonly secret: ToolContext["secret"] = (name, url) =>
-    (this.#keyring ??= new Keyring(this.runtime.secrets, this.scope)).reveal(name, url);
+  get #keys(): Keyring {
+    return (this.#keyring ??= new Keyring(this.runtime.secrets, this.scope));
+  }
 
-  readonly fetch: ToolContext["fetch"] = (input, init = {}) =>
-    this.runtime.http.fetch("tenant")(input, {
+  readonly secret: ToolContext["secret"] = (name, url) => this.#keys.reveal(name, url);
+
+  readonly fetch: ToolContext["fetch"] = async (input, init = {}) => {
+    const url = new URL(input instanceof Request ? input.url : input);
+    await this.#keys.expectFrom(url);
+    const response = await this.runtime.http.fetch("tenant")(input, {
       ...init,
       signal:
         init.signal ??
         (input instanceof Request ? AbortSignal.any([input.signal, this.call.signal]) : this.call.signal),
       // A redirect often repeats the query, and a key may be in it.
       mayFollow: (to, status) =>
-        (init.mayFollow?.(to, status) ?? true) &&
-        (this.redact(to.href) === to.href ||
-          to.origin === new URL(input instanceof Request ? input.url : input).origin),
+        (init.mayFollow?.(to, status) ?? true) && (to.origin === url.origin || this.redact(to.href) === to.href),
     });
+    const last = new URL(response.url);
+    if (last.origin !== url.origin) await this.#keys.expectFrom(last);
+    return response;
+  };
 
   redact(text: string): string {
     return this.#keyring?.redact(text) ?? text;
   }
 
   redactContent(content: Content): Content {
-    return this.#keyring ? redactContent(content, this.#keyring.redact) : content;
+    return !this.#keyring || this.#keyring.isEmpty ? content : redactContent(content, this.#keyring.redact);
   }
 }
