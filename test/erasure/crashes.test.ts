@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { Interrupt } from "../../gen/runnel/internal/v1/log.js";
 import { Blobs } from "../../platform/blobs/blobs.js";
 import { createLogger } from "../../platform/logger.js";
 import { openPostgres } from "../../platform/database/postgres.js";
@@ -155,6 +156,20 @@ test("a log replica that slept through an erasure serves nothing, and takes back
   expect(await holdsMarker(storage)).toBe(false);
 });
 
+test("a scheduler that was away for an erasure lets the next Run of the Thread go", async () => {
+  const storage = memoryStorage();
+  const first = await open(storage);
+  const { runId } = await first.ask(CHILD, MARKER).catch((error) => error);
+  const next = await first.dispatch(await first.publish(PLAIN), { input: "Next.", continues: runId });
+  await first.close();
+  // Its snapshot has the Run waiting, and the settlement is purged before it can read that.
+  const log = new Log(storage);
+  await log.command({ runId, reach: undefined, command: { $case: "interrupt", value: Interrupt.create() } });
+  expect(await log.erase({ runId, tenant: "local" })).toEqual({ live: false, erased: true });
+  await using second = await open(storage);
+  expect(await collect(second.streamText(next.runId))).toEqual(["Done."]);
+});
+
 test("a reader that had fallen behind is not given the rest", async () => {
   await using client = await open(memoryStorage());
   const runId = await waitingTree(client);
@@ -228,4 +243,25 @@ withDatabase("retention erases old settled trees and nothing live, and then thei
   expect((await client.thread(young)).runIds).toEqual([young]);
   expect(await client.ask(PLAIN, "anew", keyed)).toMatchObject({ runId: old, text: "Done." });
   await client.close();
+});
+
+withDatabase("retention leaves a settled root that has a live Run below it", async () => {
+  const [storage, url] = [memoryStorage(), (await createTestDatabase())!];
+  await using client = await open(storage, url, { retentionDays: 1e-6 });
+  const middle = { ...PARENT, name: "child", description: "Passes it on." };
+  const { runId, waits } = await client.ask({ ...PARENT, subagents: [middle] }, "Go.").catch((error) => error);
+  // A corrupt child passes no stop on to the one below it.
+  const childId = waits.find(({ kind }) => kind === "child").childRunId;
+  const last = (await storage.read(childId, 0)).commits.at(-1)!;
+  await storage.append({ tenant: "local", runId: childId }, last.position, Buffer.from("not a Commit"));
+  await client.interrupt(runId);
+  await collect(client.stream(runId));
+
+  for (const input of ["one look", "and the next"]) {
+    const later = await client.dispatch(await client.publish(PLAIN), { input });
+    await expect.poll(() => endOf(client.status(later.runId))).toBe("RunErased");
+  }
+  expect(await endOf(client.status(runId))).toBe("ok");
+  await client.interrupt(waits[0].runId);
+  await expect.poll(() => endOf(client.status(runId))).toBe("RunErased");
 });

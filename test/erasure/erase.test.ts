@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { Commit } from "../../gen/runnel/v1/record.js";
+import { Grants } from "../../platform/grants.js";
 import { runnel as command } from "../cli/shell.js";
 import { endOf, heardBy, parked } from "../control/observe.js";
 import { calls, collect, gate, sharedDeployment, TENANT, until, WIRINGS } from "../harness/index.js";
@@ -151,7 +152,7 @@ describe.each(WIRINGS)("erasure on %s", (wiring) => {
     expect(await endsOf([apart])).toEqual(["ok"]);
   });
 
-  test("a tenant loses its Runs, memory, Versions and aliases, and can begin again", async () => {
+  test("a tenant loses its Runs, memory, MCP tokens, Versions and aliases, and can begin again", async () => {
     const [marker, tenant] = [randomUUID(), "Müller & Co"];
     const { secret } = await runnel.client.createKey({ tenant, permissions: ["read", "run", "admin"] });
     const own = runnel.connect({ key: secret });
@@ -162,9 +163,12 @@ describe.each(WIRINGS)("erasure on %s", (wiring) => {
     const version = await own.publish(spec, { alias: "shop" });
     const scope = { tenant, principal: marker };
     const { runId } = await own.ask(version, marker.repeat(8000), { scope });
+    const [grants, grant] = [new Grants(runnel.storage), { ...scope, server: "crm" }];
+    await grants.lock(grant, "test");
+    await grants.write(grant, "test", JSON.stringify({ token: marker }));
     const bystander = await runnel.agent(DONE).run();
     await own.dispatch(version, { scope });
-    expect(await places(marker)).toEqual(expect.arrayContaining(["blob", "memory", "records", "version"]));
+    expect(await places(marker)).toEqual(expect.arrayContaining(["blob", "mcp", "memory", "records", "version"]));
 
     expect(await own.erase({ tenant })).toEqual({ runs: 2 });
     expect(await places(marker)).toEqual([]);

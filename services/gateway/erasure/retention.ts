@@ -11,6 +11,7 @@ export interface Retention {
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const LOOK_MS_MIN = 1000;
+const AGAIN_MS = 10_000;
 const LOOK_MS_MAX = 10 * 60 * 1000;
 
 /** Erases old trees and removes old tombstones, until the eraser closes. Several gateways only repeat each other. */
@@ -18,15 +19,16 @@ export async function keepRetention(eraser: Eraser, options: EraserOptions, rete
   const { retentionDays = Infinity, tombstoneDays } = retention;
   const lookMs = Math.min(Math.max((retentionDays * DAY_MS) / 10, LOOK_MS_MIN), LOOK_MS_MAX);
   const ago = (days: number): number => Math.max(0, Math.floor(Date.now() - days * DAY_MS));
-  while (!eraser.closing.aborted) {
+  for (let failures = 0; !eraser.closing.aborted;) {
     try {
       await expireTombstones(eraser, options, ago(tombstoneDays));
       if (retentionDays < Infinity) await eraseSettled(eraser, options, ago(retentionDays));
+      failures = 0;
     } catch (err) {
-      // The other services may not have started yet.
-      if (!eraser.closing.aborted) options.logger.warn({ err }, "retention has to wait for its next turn");
+      // Once may only mean that the other services have not started yet.
+      if (failures++ > 0 && !eraser.closing.aborted) options.logger.warn({ err }, "retention is held up");
     }
-    await pause(lookMs, eraser.closing, "idle");
+    await pause(Math.min(lookMs, failures * AGAIN_MS || Infinity), eraser.closing, "idle");
   }
 }
 

@@ -28,7 +28,7 @@ export class Trees {
     private readonly closing: AbortSignal,
   ) {}
 
-  /** Tells whether the Run can be erased now. It also does what has fallen due, so it needs no scheduler. */
+  /** Tells whether the Run can be erased now. Each try also ends a grace period that has run out. */
   async stop({ tenant, runId }: RunAddress): Promise<boolean> {
     this.closing.throwIfAborted();
     const command = { $case: "interrupt", value: Interrupt.create({ reason: "It is being erased." }) } as const;
