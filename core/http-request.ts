@@ -1,7 +1,8 @@
-import { InvalidArgument } from "./errors.js";
+import { InvalidArgument, LimitExceeded } from "./errors.js";
 import { stringifyJson, type Json } from "./json.js";
+import { CONTENT_BYTES_MAX, MIB } from "./limits.js";
 import { HEADER_TEXT, type SpecHeaders } from "./spec/headers.js";
-import { hasBody, unplacedArgumentsOf, type HttpTool } from "./spec/http-tool.js";
+import { hasBody, placesOf, unplacedArgumentsOf, type HttpTool } from "./spec/http-tool.js";
 import { isFields } from "./spec/loose.js";
 import { splitText } from "./workflow/path.js";
 
@@ -22,6 +23,18 @@ const MEDIA_TYPES = {
 
 const argument = (input: Arguments, name: string) => (Object.hasOwn(input, name) ? input[name] : undefined);
 const asText = (value: Json): string => (typeof value === "string" ? value.toWellFormed() : stringifyJson(value));
+
+const REQUEST_LENGTH_MAX = 2 * CONTENT_BYTES_MAX;
+
+/** A template can repeat an argument and a form repeats names, so a request can be far larger than both its sources. */
+function counter(): (text: string) => string {
+  let length = 0;
+  return (text) => {
+    if ((length += text.length) <= REQUEST_LENGTH_MAX) return text;
+    const message = `The request would be over ${REQUEST_LENGTH_MAX / MIB} MiB, so it was not sent.`;
+    throw new LimitExceeded(message, { limit: "httpRequestBytes" });
+  };
+}
 
 /** One pass, so what an argument holds is never read as a template. Unset if an argument was not given. */
 function fillText(template: string, input: Arguments, encode = (text: string) => text): string | undefined {
@@ -55,10 +68,12 @@ function* pairsOf(name: string, value: Json): Generator<string> {
   else for (const [index, item] of value.entries()) yield* pairsOf(isFields(item) ? `${name}[${index}]` : name, item);
 }
 
-const formOf = (fields: Json | undefined): string =>
-  Object.entries(fields as Arguments)
-    .flatMap(([name, value]) => [...pairsOf(name, value)])
+function formOf(fields: Json | undefined): string {
+  const counted = counter();
+  return Object.entries(fields as Arguments)
+    .flatMap(([name, value]) => Array.from(pairsOf(name, value), counted))
     .join("&");
+}
 
 /** Some servers decode `%2F` before they resolve dots, so those are looked for behind it too. */
 const LEAVES_ITS_PLACE = /^$|(?:^|%2f|%5c)(?:\.|%2e){1,2}(?:$|%2f|%5c|%3b)/i;
@@ -93,6 +108,8 @@ function bodyOf({ bodyType = "json" }: HttpTool, value: Json | undefined): strin
 
 /** What an HTTP tool sends for these arguments. Only those that its schema declares go anywhere. */
 export function httpRequestOf(tool: HttpTool, input: Arguments, callId: string): HttpRequest {
+  const counted = counter();
+  for (const [name] of placesOf(tool)) counted(asText(argument(input, name) ?? ""));
   const unplaced = Object.fromEntries(
     unplacedArgumentsOf(tool).flatMap((name) => (Object.hasOwn(input, name) ? [[name, input[name]]] : [])),
   ) as Arguments;

@@ -8,7 +8,7 @@ import type { ToolCallRequest, ToolResult } from "../gen/runnel/v1/runnel.js";
 import type { Runtime } from "../services/executor/runtime.js";
 import { Outreach } from "../services/executor/tools/outreach.js";
 import type { ToolRegistry } from "../services/executor/tools/registry.js";
-import { CallLost, type Tool } from "../services/executor/tools/tool.js";
+import { CallLost, ERROR_LENGTH_MAX, type Tool } from "../services/executor/tools/tool.js";
 
 type Outcome = NonNullable<ToolResult["outcome"]>;
 
@@ -26,8 +26,6 @@ interface Call {
   answer(outcome: Outcome): void;
   answered: Promise<void>;
 }
-
-const ERROR_LENGTH_MAX = 8000;
 
 const failure = (message: string): Outcome => ({ $case: "error", value: clip(message, ERROR_LENGTH_MAX) });
 

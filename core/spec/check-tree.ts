@@ -134,6 +134,7 @@ class TreeChecker {
 
   #entries(spec: Fields, isWorkflow: boolean, path: string, line: Member[]): void {
     const names = new Set<unknown>();
+    const places = new Map<string, string>();
     for (const key of isWorkflow ? ["tools"] : ["tools", "subagents"]) {
       itemsOf(spec[key]).forEach((entry, index) => {
         const here = at(path, key, index);
@@ -147,6 +148,7 @@ class TreeChecker {
         else if (name === LOAD_SKILL && itemsOf(spec.skills).length > 0)
           this.problems.add(where, "is the name of the tool that loads skills");
         names.add(name);
+        if (isToolName(name)) places.set(name, where);
         const outside = key === "tools" ? outsideToolIn(entry) : undefined;
         if (outside) this.#outside(outside, here, line);
         else if (isWorkflow) return;
@@ -154,6 +156,17 @@ class TreeChecker {
         else if (isFields(entry) && (key !== "tools" || (entry.kind ?? "workflow") === "workflow"))
           this.#callable(entry, key === "tools", here, line);
       });
+    }
+    this.#apartFromServers(places, line[0]?.outside ?? []);
+  }
+
+  /** Otherwise a server could take a tool's calls, and decide their effect, by listing one of its name. */
+  #apartFromServers(places: Map<string, string>, outside: OutsideTool[]): void {
+    const servers = new Map(outside.flatMap((entry) => (entry.kind === "mcp" ? [[entry.name, entry]] : [])));
+    for (const [name, path] of places) {
+      const server = servers.get(name.split("__")[0] ?? "");
+      if (server && isNameFrom(server, name))
+        this.problems.add(path, `could also be the name of a tool of the MCP server "${server.name}"`);
     }
   }
 

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { OfferedTool } from "../../gen/runnel/v1/runnel.js";
 import type { Effect } from "./approval.js";
 
@@ -7,6 +8,12 @@ export interface Conduct {
   onCrash?: "retry" | "report" | "ask";
   interruptible?: boolean;
 }
+
+export const conductFields = {
+  effect: z.enum(["read", "write", "destructive"], "must be read, write or destructive").optional(),
+  onCrash: z.enum(["retry", "report", "ask"], "must be retry, report or ask").optional(),
+  interruptible: z.boolean().optional(),
+};
 
 export const conductOf = ({ effect, onCrash, interruptible }: Conduct) => ({
   declaredEffect: effect,

@@ -3,6 +3,7 @@ import { MIB } from "../limits.js";
 import { splitText } from "../workflow/path.js";
 import type { Effect } from "./approval.js";
 import { bounded } from "./bounded.js";
+import { conductFields } from "./conduct.js";
 import { integer, number, prose, toolName } from "./fields.js";
 import { headerName, headersSchema } from "./headers.js";
 import { fieldsOf, isFields } from "./loose.js";
@@ -23,9 +24,7 @@ export const remoteFields = {
     .regex(/^https?:\/\/[^/?#\\@{}\s]+(?:[/?][^#\\\r\n\t]*)?$/, { error: URL_RULE, abort: true })
     .refine((url) => URL.canParse(url), URL_RULE),
   headers: headersSchema.optional(),
-  effect: z.enum(["read", "write", "destructive"], "must be read, write or destructive").optional(),
-  onCrash: z.enum(["retry", "report", "ask"], "must be retry, report or ask").optional(),
-  interruptible: z.boolean().optional(),
+  ...conductFields,
   maxResponseBytes: integer(1, RESPONSE_BYTES_MAX).optional(),
 };
 

@@ -75,3 +75,10 @@ test("selectors and Steps may name the tools that an entry can stand for, and no
   expect(problemsOf(steps("crm__find"), { tools: [] })).toEqual([]);
   expect(problemsOf(steps("crm__other"), { tools: [] })).toHaveLength(1);
 });
+
+test("no other tool may have a name that the server could list", () => {
+  const http = { kind: "http", name: "crm__drop", description: "Drops.", method: "DELETE", url };
+  const clash = 'could also be the name of a tool of the MCP server "crm"';
+  expect(problemsOf({ tools: ["crm__own", crm, http] })).toEqual([`tools[0]: ${clash}`, `tools[2].name: ${clash}`]);
+  expect(problemsOf({ tools: ["crm__own", { ...crm, tools: ["find"] }, http] })).toEqual([]);
+});

@@ -9,9 +9,7 @@ import { CallContext, type Flight } from "./flight.js";
 import type { Runtime } from "./runtime.js";
 import { Outreach } from "./tools/outreach.js";
 import { ProgramFailed } from "./tools/run-code.js";
-import { CallLost, CallUnsent, type Tool } from "./tools/tool.js";
-
-const ERROR_LENGTH_MAX = 8000;
+import { CallLost, CallUnsent, ERROR_LENGTH_MAX, type Tool } from "./tools/tool.js";
 
 /** Runs a tool once. Never fails: an error is a result for the model. */
 export async function callTool(

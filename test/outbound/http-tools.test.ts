@@ -52,6 +52,15 @@ describe("the request", () => {
     expect(result.order).toBe(9007199254740993123n);
   });
 
+  test("is refused before a form or a template blows it up", async () => {
+    await using shop = await stage();
+    const fields = { method: "POST", inputSchema: takes({ a: "object" }) };
+    const input = { a: { ["k".repeat(100_000)]: Array(100_000).fill(0) } };
+    for (const more of [{ bodyType: "form" }, { body: Array(1000).fill("{{a}}") }])
+      expect((await shop.call({ ...fields, ...more }, input)).result).toContain("would be over 64 MiB");
+    expect(shop.seen).toEqual([]);
+  });
+
   test("takes the declared arguments that have no place, and no others", async () => {
     await using shop = await stage();
     const inputSchema = takes({ q: "string", filter: "object" });

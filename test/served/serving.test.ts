@@ -122,6 +122,30 @@ describe.each(WIRINGS)("served tools on %s", (wiring) => {
     }
   });
 
+  test("a tenant's model is shown its own spelling of a schema that another tenant serves too", async () => {
+    const spellings = { early: ["a", "b"], late: ["b", "a"] };
+    for (const [tenant, keys] of Object.entries(spellings)) {
+      const { secret: key } = await runnel.client.createKey({ tenant });
+      const properties = Object.fromEntries(keys.map((name) => [name, {}]));
+      const inputSchemaJson = JSON.stringify({ type: "object", properties });
+      await rawServer(runnel.address, key, [offered({ name: "twin", inputSchemaJson })]).next("ready");
+      const shown = runnel.agent([DONE], { tools: ["twin"] });
+      const client = runnel.connect({ key });
+      const { runId } = await client.ask(shown.spec, "Go.");
+      expect(JSON.stringify(await client.records(runId))).toContain(inputSchemaJson);
+    }
+  });
+
+  test.runIf(wiring === "one process")("a tenant's offers are capped, until a server leaves", async () => {
+    const client = await tenantClient("wordy");
+    const large = [counted(undefined, { description: "x".repeat(2 * MIB - 1024) })];
+    const first = await serve(client, large);
+    for (let count = 1; count < 32; count++) await serve(client, large);
+    await expect(client.serveTools(large)).rejects.toThrow("over 64 MiB of tools");
+    await first.close();
+    await serve(client, large);
+  });
+
   test("`tenantTools` narrows the operator's served tools, and not a tenant's own", async () => {
     const [own, operators] = [counted(), counted()];
     const narrowed = await tenantClient("narrowed");

@@ -41,9 +41,19 @@ export function servedToolsFor(granted: ServedTool[], places: Places): Map<strin
     const { name, description, inputSchemaJson } = offered;
     const run: Tool["run"] = (input, { id, scope, signal }) =>
       places.send({ tool: name, callId: id, scope, argumentsJson: stringifyJson(input) }, signal).then(valueOf);
+    const known = described.get(digest);
+    // A digest is the same however the schema is spelt, and this spelling may be another tenant's.
     const tool =
-      described.get(digest) ??
-      jsonTool({ name, description, inputSchemaJson, ...declaredBy(offered), identity: digest, run: () => undefined });
+      known?.definition.inputSchemaJson === inputSchemaJson
+        ? known
+        : jsonTool({
+            name,
+            description,
+            inputSchemaJson,
+            ...declaredBy(offered),
+            identity: digest,
+            run: () => undefined,
+          });
     described.set(digest, tool);
     tools.set(name, { definitionDigest: digest, operators, ...tool, run });
   }

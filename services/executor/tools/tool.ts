@@ -3,8 +3,8 @@ import { check, messageOf } from "../../../core/check.js";
 import { InvalidArgument } from "../../../core/errors.js";
 import { digestOf } from "../../../core/ids.js";
 import type { Effect } from "../../../core/spec/approval.js";
-import { conductOf } from "../../../core/spec/conduct.js";
-import { TOOL_NAME } from "../../../core/spec/names.js";
+import { conductFields, conductOf } from "../../../core/spec/conduct.js";
+import { toolName } from "../../../core/spec/fields.js";
 import type { Scope, ToolDefinition } from "../../../gen/runnel/v1/record.js";
 import type { Fetch } from "../../../platform/egress/egress.js";
 
@@ -20,6 +20,9 @@ export interface ToolContext {
   /** The tenant's secret of this name, if it may go to `url`. It is taken out of the call's result or error. */
   readonly secret: (name: string, url: string | URL) => Promise<string>;
 }
+
+/** Of an error result. */
+export const ERROR_LENGTH_MAX = 8000;
 
 /** What a tool throws when it has begun something and cannot know how that ended. Its `onCrash` then applies. */
 export class CallLost extends Error {
@@ -67,11 +70,9 @@ export interface Tool<Input = unknown, Output = unknown> extends Offered {
 }
 
 const optionsSchema = z.strictObject({
-  name: z.string().regex(TOOL_NAME, "must be a letter followed by up to 63 letters, digits, _ or -"),
+  name: toolName,
   description: z.string("is required, as the model chooses tools by it").regex(/\S/, "must not be blank"),
-  effect: z.enum(["read", "write", "destructive"]).optional(),
-  onCrash: z.enum(["retry", "report", "ask"]).optional(),
-  interruptible: z.boolean().optional(),
+  ...conductFields,
   input: z.custom<z.ZodType>((value) => value instanceof z.ZodType, "must be a zod 4 schema").optional(),
   run: z.custom((value) => typeof value === "function", "must be a function"),
 });

@@ -6,11 +6,13 @@ import { patternAllowance, type PatternAllowance } from "../../../core/json-sche
 import { faultsOfSchema } from "../../../core/json-schema.js";
 import { MIB, OFFER_BYTES_MAX, OFFER_TOOLS_MAX, SERVER_CAPACITY, SERVER_CAPACITY_MAX } from "../../../core/limits.js";
 import { canonical } from "../../../core/spec/canonical.js";
+import { conductFields } from "../../../core/spec/conduct.js";
+import { toolName } from "../../../core/spec/fields.js";
 import { isFields } from "../../../core/spec/loose.js";
-import { BUILTIN_TOOL_NAMES, TOOL_NAME } from "../../../core/spec/names.js";
+import { BUILTIN_TOOL_NAMES } from "../../../core/spec/names.js";
 import { at } from "../../../core/spec/wording.js";
 import type { ServedTool } from "../../../gen/runnel/internal/v1/relay.js";
-import type { ToolOffer } from "../../../gen/runnel/v1/runnel.js";
+import type { OfferedTool, ToolOffer } from "../../../gen/runnel/v1/runnel.js";
 
 const NO_ARGUMENTS = '{"type":"object","properties":{}}';
 
@@ -27,15 +29,13 @@ function faultOf(json: string, allowance: PatternAllowance): string | undefined 
 }
 
 const toolSchema = z.object({
-  name: z
-    .string()
-    .regex(TOOL_NAME, "must be a letter followed by up to 63 letters, digits, _ or -")
-    .refine((name) => !BUILTIN_TOOL_NAMES.some((builtIn) => builtIn === name), "is that of a built-in tool"),
+  name: toolName.refine(
+    (name) => !BUILTIN_TOOL_NAMES.some((builtIn) => builtIn === name),
+    "is that of a built-in tool",
+  ),
   description: z.string().regex(/\S/, "is required, as the model chooses tools by it"),
   inputSchemaJson: z.string().transform((json) => json.trim() || NO_ARGUMENTS),
-  effect: z.enum(["read", "write", "destructive"]).optional(),
-  onCrash: z.enum(["retry", "report", "ask"]).optional(),
-  interruptible: z.boolean().optional(),
+  ...conductFields,
 });
 
 const offerSchema = z.object({
@@ -43,10 +43,12 @@ const offerSchema = z.object({
   capacity: z.int().max(SERVER_CAPACITY_MAX, `must be at most ${SERVER_CAPACITY_MAX}`),
 });
 
+export const bytesOf = (tool: OfferedTool): number => Buffer.byteLength(tool.description + tool.inputSchemaJson);
+
 /** Throws an error that names the tool and what is wrong with it. */
 export function checkOffer(offer: ToolOffer, operators: boolean): { tools: ServedTool[]; capacity: number } {
   const capacity = check(offerSchema, offer, "The offer").capacity || SERVER_CAPACITY;
-  const bytes = offer.tools.reduce((sum, tool) => sum + Buffer.byteLength(tool.description + tool.inputSchemaJson), 0);
+  const bytes = offer.tools.reduce((sum, tool) => sum + bytesOf(tool), 0);
   if (bytes > OFFER_BYTES_MAX) {
     const message = `The offer's descriptions and schemas are ${bytes} bytes, over the limit of ${OFFER_BYTES_MAX / MIB} MiB.`;
     throw new LimitExceeded(message, { limit: "offerBytes" });

@@ -9,6 +9,7 @@ import type { CallContext, Peer } from "../../../platform/rpc/service.js";
 import { mustHave, mustNotBeToken } from "../access.js";
 import type { Parts } from "../parts.js";
 import { HeldCalls } from "./held-calls.js";
+import { OfferQuota } from "./offer-quota.js";
 import { checkOffer } from "./offer.js";
 import { RelayLink } from "./relay-link.js";
 import { ToolStream } from "./tool-stream.js";
@@ -25,6 +26,7 @@ async function until(holds: () => boolean, ms: number): Promise<void> {
 export class ToolHost {
   readonly #name = randomUUID();
   readonly #streams = new Map<string, ToolStream>();
+  readonly #quota = new OfferQuota();
   readonly #link: RelayLink;
   readonly #held: HeldCalls;
   /** Set from the first offer on. A gateway that serves no tools has no timer and no link. */
@@ -101,7 +103,9 @@ export class ToolHost {
     const tenant = await this.#authorize(stream);
     if (this.#draining) throw new Unavailable("The gateway is shutting down.");
     if (!stream.isOpening) return;
-    stream.offer = { id: stream.id, tenant, offerTimeMs: Date.now(), ...checkOffer(offer, !tenant) };
+    const server = { id: stream.id, tenant, offerTimeMs: Date.now(), ...checkOffer(offer, !tenant) };
+    this.#quota.take(server);
+    stream.offer = server;
     this.#streams.set(stream.id, stream);
     if (this.#sweeper) return this.#link.tell({ $case: "offer", value: stream.offer });
     this.#sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
@@ -123,7 +127,9 @@ export class ToolHost {
   }
 
   #withdraw(stream: ToolStream): void {
-    if (stream.offer) this.#link.tell({ $case: "withdraw", value: { server: stream.id, moving: this.#draining } });
+    if (!stream.offer) return;
+    this.#quota.giveBack(stream.offer);
+    this.#link.tell({ $case: "withdraw", value: { server: stream.id, moving: this.#draining } });
     stream.offer = undefined;
   }
 

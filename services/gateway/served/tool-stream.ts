@@ -67,7 +67,7 @@ export class ToolStream {
     const delivery = this.#deliveries.get(ticket);
     if (!delivery) throw new InvalidArgument(`A result has the ticket ${ticket}, which no open call has.`);
     delivery.bytes += Buffer.byteLength(outcome.value);
-    if (delivery.bytes <= CONTENT_BYTES_MAX) delivery.pieces.push(outcome.value);
+    if (outcome.value && delivery.bytes <= CONTENT_BYTES_MAX) delivery.pieces.push(outcome.value);
     if (more) return;
     this.#deliveries.delete(ticket);
     const value = delivery.pieces.join("");
