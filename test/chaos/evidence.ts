@@ -23,6 +23,7 @@ export interface Evidence {
 }
 
 const STREAM = "RUNNEL_RECORDS_0";
+const READS_AT_ONCE = 200;
 /** For the Runs that no user waits for: those that a late message started. */
 const STRAGGLERS_MS = 30_000;
 
@@ -30,16 +31,21 @@ const STRAGGLERS_MS = 30_000;
 async function readLogs({ nats }: Cluster): Promise<Evidence["logs"]> {
   const connection = await connect({ servers: nats.url.split(","), token: nats.token });
   try {
-    const { state } = await (await connection.jetstreamManager()).streams.info(STREAM);
+    const { streams } = await connection.jetstreamManager({ timeout: 30_000 });
+    const last = (await streams.info(STREAM)).state.last_seq;
     const logs: Evidence["logs"] = {};
-    for await (const { data, seq } of await (await connection.jetstream().consumers.get(STREAM)).consume()) {
-      const { runId, scope, records } = Commit.decode(data);
-      const { facts } = (logs[runId] ??= { tenant: scope!.tenant, facts: [] });
-      for (const { seq, body } of records) {
-        const type = body!.$case.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-        facts.push({ ...body!.value, seq, type });
+    // From the leader, position by position: a consumer could land on a replica that is behind.
+    for (let from = 1; from <= last; from += READS_AT_ONCE) {
+      const length = Math.min(READS_AT_ONCE, last - from + 1);
+      const reads = Array.from({ length }, (_, index) => streams.getMessage(STREAM, { seq: from + index }));
+      for (const { data } of await Promise.all(reads)) {
+        const { runId, scope, records } = Commit.decode(data);
+        const { facts } = (logs[runId] ??= { tenant: scope!.tenant, facts: [] });
+        for (const { seq, body } of records) {
+          const type = body!.$case.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+          facts.push({ ...body!.value, seq, type });
+        }
       }
-      if (seq >= state.last_seq) break;
     }
     return logs;
   } finally {
