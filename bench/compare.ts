@@ -4,6 +4,7 @@ import { cpus } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { cacheDir } from "../platform/servers/nats-binary.js";
+import { NODE_FLAGS } from "../scripts/node-flags.mjs";
 import { chartOf } from "./chart.js";
 import { CASES } from "./drive.mjs";
 import { print, quantile } from "./figures.js";
@@ -51,7 +52,8 @@ export const compare: Suite = {
     const samples: { system: string; name: string; value: number }[] = [];
     for (let round = 1; round <= rounds; round++) {
       for (const [system, args] of Object.entries(SYSTEMS)) {
-        const command = ["--import", "tsx", here("main.ts"), ...args, ...only];
+        // Every Node process of every system gets the flags that the `runnel` command runs with.
+        const command = [...NODE_FLAGS, "--import", "tsx", here("main.ts"), ...args, ...only];
         const output = execFileSync(node, command, { env, encoding: "utf8", stdio: ["ignore", "pipe", 2] });
         for (const line of output.split("\n").filter((it) => it.startsWith('{"system"'))) {
           console.error(`Round ${round}: ${line}`);

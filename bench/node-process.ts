@@ -2,6 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
+import { NODE_FLAGS } from "../scripts/node-flags.mjs";
 
 export interface NodeProcess {
   name: string;
@@ -23,7 +24,7 @@ export interface ProcessOptions {
 /** Starts a server on plain Node and waits for it to print its address. It ends if this process does. */
 export async function startProcess(name: string, script: URL, options: ProcessOptions): Promise<NodeProcess> {
   const { args, env, profileDir } = options;
-  const execArgv = ["--expose-gc", "--import", new URL("preload.mjs", import.meta.url).href];
+  const execArgv = [...NODE_FLAGS, "--expose-gc", "--import", new URL("preload.mjs", import.meta.url).href];
   if (profileDir)
     execArgv.push("--cpu-prof", `--cpu-prof-dir=${resolve(profileDir)}`, `--cpu-prof-name=${name}.cpuprofile`);
   // A developer's own settings must not point a benchmark at their data.

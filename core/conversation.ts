@@ -9,6 +9,13 @@ import type { Entry, Mark, Transcript } from "./transcript.js";
 
 const SUMMARY_HEADING = "The earlier part of this conversation has been replaced by this summary of it:";
 
+/** Users' models are handed it. This knows its shape, which is several times quicker than walking it. */
+function frozenMessage(message: ModelMessage): ModelMessage {
+  if (message.role !== "assistant") frozen(message.parts);
+  else Object.freeze(message.toolCalls).forEach((call) => Object.freeze(call));
+  return Object.freeze(message);
+}
+
 function withText({ parts }: Shown, text: string): Shown {
   if (!parts) return { content: text };
   return { content: text, parts: [{ type: "text", text }, ...parts.filter(({ type }) => type !== "text")] };
@@ -31,7 +38,7 @@ export class Conversation {
   /** The last count that a provider gave, less the guess at that time. It takes in the prompt and tools. */
   uncountedTokens = 0;
   /** The summary and what is said of memory, which are nobody's words. */
-  readonly #asides = new WeakSet<ModelMessage>();
+  #asides: ModelMessage[] = [];
   #usedIds = new Set<string>();
   /** The latest Turn's calls that have no result yet. Results come in the same order. */
   #turnIds: string[] = [];
@@ -42,7 +49,7 @@ export class Conversation {
 
   /** The messages that a summary can stand for. */
   get said(): ModelMessage[] {
-    return this.messages.filter((message) => !this.#asides.has(message));
+    return this.messages.filter((message) => !this.#asides.includes(message));
   }
 
   /** Adds what is new in a Run, which is the last one given or follows it. */
@@ -71,20 +78,21 @@ export class Conversation {
   }
 
   #put(message: ModelMessage, index = this.messages.length): void {
-    this.messages.splice(index, 0, frozen(message));
+    if (index === this.messages.length) this.messages.push(frozenMessage(message));
+    else this.messages.splice(index, 0, frozenMessage(message));
     this.guessedTokens += tokensOf(message);
   }
 
   #aside(content: string, index: number): void {
     const message: ModelMessage = { role: "user", content };
-    this.#asides.add(message);
+    this.#asides.push(message);
     this.#put(message, index);
   }
 
   /** It goes before the messages that have no answer yet, and so after all that a provider has cached. */
   #remind(memory: string): void {
     this.memory = memory;
-    this.#aside(memory, this.messages.findLastIndex((it) => it.role !== "user" || this.#asides.has(it)) + 1);
+    this.#aside(memory, this.messages.findLastIndex((it) => it.role !== "user" || this.#asides.includes(it)) + 1);
   }
 
   #compact(mark: Extract<Mark, { summary: string }>): void {
@@ -93,6 +101,7 @@ export class Conversation {
     // If a Run among them has been erased since, the count reaches further back and may end within a Turn.
     while (kept[0]?.role === "tool") kept.shift();
     this.messages = [];
+    this.#asides = [];
     this.summary = mark;
     this.memory = "";
     this.guessedTokens = this.uncountedTokens = 0;
@@ -125,7 +134,15 @@ export class Conversation {
           shown = withText(shown, previewOf(shown.content, callId(runId, call), this.shownBytes));
         }
         if (notice) shown = withText(shown, `${shown.content}\n\n${notice}`);
-        return { role: "tool", toolCallId: this.#turnIds.shift() ?? "", name, isError: outcome !== "ok", ...shown };
+        const { content, parts } = shown;
+        const message = {
+          role: "tool" as const,
+          content,
+          toolCallId: this.#turnIds.shift() ?? "",
+          name,
+          isError: outcome !== "ok",
+        };
+        return parts ? { ...message, parts } : message;
       }
     }
   }

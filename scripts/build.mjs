@@ -6,11 +6,13 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { dirname, join, relative } from "node:path";
 import { tsImport } from "tsx/esm/api";
 import * as freshness from "./freshness.mjs";
+import { NODE_FLAGS } from "./node-flags.mjs";
 
 const { BUILD_STAMP, GENERATE_STAMP, filesUnder, isCurrent } = freshness;
 const WORK = "node_modules/.cache/runnel-build";
 const STAGING = join(WORK, "staging");
 const OUTPUT = join(STAGING, "dist");
+const COMMAND = "dist/cli/main.js";
 const SCHEMA = "dist/spec.schema.json";
 const OTHER_BUILD_MS = 10 * 60_000;
 
@@ -40,10 +42,14 @@ function compile() {
   node("node_modules/typescript/bin/tsc", "--outDir", OUTPUT, ...incremental, ...check);
 }
 
+// Both a shell script and a module, since not every `env` can pass Node a flag.
+const LAUNCHER = `#!/bin/sh\n":" //; exec node ${NODE_FLAGS.join(" ")} "$0" "$@"\n`;
+
 function place(path, text) {
+  if (path === COMMAND) text = text.replace(/^#!.*\n/, () => LAUNCHER);
   if (isCurrent(path, text)) return;
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(`${path}.new`, text, { mode: path === "dist/cli/main.js" ? 0o755 : 0o644 });
+  writeFileSync(`${path}.new`, text, { mode: path === COMMAND ? 0o755 : 0o644 });
   renameSync(`${path}.new`, path);
 }
 

@@ -38,7 +38,10 @@ export function generateInputs() {
 }
 
 export function buildInputs() {
-  return generateInputs() + fingerprint([...sourceFiles(), "tsconfig.json", "package.json", "scripts/build.mjs"]);
+  return (
+    generateInputs() +
+    fingerprint([...sourceFiles(), "tsconfig.json", "package.json", "scripts/build.mjs", "scripts/node-flags.mjs"])
+  );
 }
 
 export function isCurrent(stamp, inputs) {

@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { BUILD_STAMP, buildInputs, isCurrent, isInstalled, NPM_CI } from "./freshness.mjs";
+import { NODE_FLAGS } from "./node-flags.mjs";
 
 // Each step gets a process group of its own, with a watcher that ends the group once our end of its pipe closes,
 // however we die. The step has 30 s to shut down.
@@ -46,4 +47,4 @@ setInterval(() => process.ppid !== npm && process.exit(1), PARENT_CHECK_MS).unre
 
 if (!isInstalled()) await run(["npm", ...NPM_CI], 2);
 if (!isCurrent(BUILD_STAMP, buildInputs())) await run([process.execPath, "scripts/build.mjs", "--no-check"], 2);
-await run([process.execPath, ...process.argv.slice(2)], 1);
+await run([process.execPath, ...NODE_FLAGS, ...process.argv.slice(2)], 1);

@@ -21,6 +21,9 @@ import type { Runtime } from "./runtime.js";
 import { statedWindowOf } from "./stated-windows.js";
 import type { Toolbox } from "./toolbox.js";
 
+/** Needs no pass over the text. */
+const tokensAtMost = ({ length }: string): number => (length * 3) / BYTES_PER_TOKEN;
+
 export interface AgentLoopOptions {
   runtime: Runtime;
   run: RunCopy;
@@ -130,10 +133,10 @@ export class AgentLoop {
       }
     }
     for (const { name, result } of results) {
-      tokens += tokensIn(textOf(result));
+      tokens += tokensAtMost(textOf(result));
       changesPrompt ||= !conversation.hasHandles && conversation.isPreviewed(name, textOf(result));
     }
-    for (const seq of deliverable(state)) tokens += tokensIn(textOf(transcript.keptAt(seq)));
+    for (const seq of deliverable(state)) tokens += tokensAtMost(textOf(transcript.keptAt(seq)));
     return { tokens, changesPrompt };
   }
 
