@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { connect, type Client } from "runnel-runtime";
-import { startPostgres, startTestNats } from "../test/servers/index.js";
+import { startPostgres, startTestNats, type TestNats } from "../test/servers/index.js";
 import { scratchFolder } from "../test/servers/scratch-folder.js";
 import { startProcess, type NodeProcess } from "./node-process.js";
 
@@ -31,8 +31,7 @@ export interface Deployment {
   /** The gateway's, and a service key for it. */
   address: string;
   key: string;
-  /** What JetStream holds of Records. */
-  storedBytes(): Promise<number>;
+  nats: TestNats;
   /** These leave the servers running. A start gives a new `client`, `address` and `processes`. */
   stop(): Promise<void>;
   start(): Promise<void>;
@@ -45,12 +44,6 @@ async function tenantClientAt(address: string, key: string): Promise<Client> {
     .createKey({ tenant: "bench", permissions: ["read", "run", "approve", "admin"] })
     .finally(() => admin.close());
   return connect(address, { key: secret, retrySeconds: RETRY_SECONDS });
-}
-
-async function recordBytesAt(monitorUrl: string): Promise<number> {
-  const { account_details: accounts } = await (await fetch(`${monitorUrl}/jsz?accounts=true&streams=true`)).json();
-  const streams = accounts.flatMap((account) => account.stream_detail ?? []);
-  return streams.reduce((sum, { name, state }) => sum + (name.startsWith("RUNNEL_RECORDS") ? state.bytes : 0), 0);
 }
 
 /** Runs `use` against Runnel as it ships, on a JetStream that syncs every write and a PostgreSQL of its own. */
@@ -97,7 +90,7 @@ export async function withDeployment(
     const deployment: Deployment = {
       system: five ? "runnel-five" : "runnel",
       key: env.RUNNEL_KEY!,
-      storedBytes: () => recordBytesAt(nats.monitorUrl),
+      nats,
       stop,
       start: async () => void Object.assign(deployment, await start()),
       restart: () => stop().then(deployment.start),

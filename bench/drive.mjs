@@ -14,7 +14,6 @@ let asked = 0;
 /** Each client asks again as soon as it has its answer, until the time is up. Runs in flight then still count. */
 export async function drive(ask, { clients, turns, seconds }) {
   const latenciesMs = [];
-  const questions = [];
   const batch = `q${process.pid}x${Date.now()}`;
   const startMs = performance.now();
   const endMs = startMs + seconds * 1000;
@@ -24,10 +23,9 @@ export async function drive(ask, { clients, turns, seconds }) {
       const askedMs = performance.now();
       if ((await ask(question, turns)) !== replyText(question, turns))
         throw new Error(`${question} was answered wrongly.`);
-      questions.push(question);
       latenciesMs.push(performance.now() - askedMs);
     }
   }
   await Promise.all(Array.from({ length: clients }, keepAsking));
-  return { runsPerS: (latenciesMs.length * 1000) / (performance.now() - startMs), latenciesMs, questions };
+  return { runsPerS: (latenciesMs.length * 1000) / (performance.now() - startMs), latenciesMs };
 }

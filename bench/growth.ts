@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { agent } from "runnel-runtime";
+import { createLogger } from "../platform/logger.js";
+import { openJetStream } from "../platform/storage/jetstream/index.js";
 import { withDeployment, type Deployment } from "./deployment.js";
 import { print, quantile, rounded } from "./figures.js";
 import { Load } from "./load.js";
@@ -47,24 +49,32 @@ function contentBytesOf(question: string, turns: number): number {
   return bytes;
 }
 
-/** All that JetStream counts for its streams of Records, with subjects and headers. */
-async function bytes({ system, client, storedBytes }: Deployment): Promise<void> {
+/** All that JetStream counts for its streams of Records: the Commits, and each one's subject, headers and frame. */
+async function storedBytesAt(monitorUrl: string): Promise<number> {
+  const { account_details: accounts } = await (await fetch(`${monitorUrl}/jsz?accounts=true&streams=true`)).json();
+  const streams = accounts.flatMap((account) => account.stream_detail ?? []);
+  return streams.reduce((sum, { name, state }) => sum + (name.startsWith("RUNNEL_RECORDS") ? state.bytes : 0), 0);
+}
+
+async function bytes({ system, client, nats }: Deployment): Promise<void> {
   const load = await Load.on(client);
-  for (const [clients, turns] of [
+  const storage = await openJetStream({ ...nats, monitorUrls: [nats.monitorUrl], logger: createLogger("error") });
+  for (const [runs, turns] of [
     [1, 5],
     [256, 5],
     [1, 200],
   ] as const) {
-    const before = await storedBytes();
-    const { questions } = await load.drive({ clients, turns, seconds: 1 });
+    const before = await storedBytesAt(nats.monitorUrl);
+    const questions = Array.from({ length: runs }, (_, n) => `q${process.pid}x${Date.now()}x${n}`);
+    let log = 0;
+    for (const runId of await Promise.all(questions.map((question) => load.ask(question, turns))))
+      for (const { data } of (await storage.read(runId, 0)).commits) log += data.length;
+    const stored = (await storedBytesAt(nats.monitorUrl)) - before;
     const content = questions.reduce((sum, question) => sum + contentBytesOf(question, turns), 0);
-    const stored = (await storedBytes()) - before;
-    const each = {
-      contentBytes: Math.round(content / questions.length),
-      logBytes: Math.round(stored / questions.length),
-    };
-    print(system, "bytes", { clients, turns, ...each, ratio: rounded(stored / content, 2) });
+    const ratios = { logRatio: rounded(log / content, 2), storedRatio: rounded(stored / content, 2) };
+    print(system, "bytes", { runs, turns, contentBytes: Math.round(content / runs), ...ratios });
   }
+  await storage.close();
 }
 
 /** What a long Run costs against a short one, and a log against its content. */

@@ -12,7 +12,6 @@ export interface Shape {
 export interface Timing {
   runsPerS: number;
   latenciesMs: number[];
-  questions: string[];
 }
 
 const SPEC = agent("reference").model("reference").tools("lookup_order").limits({ maxTurns: 200 }).build();

@@ -14,6 +14,7 @@ import { secretsSchema, type SecretsOption } from "../platform/secrets/sources.j
 import { logMemory, memoryToolsOf, type MemoryStore } from "../services/executor/memory.js";
 import { mcpSchema, type McpServerOptions } from "../services/executor/mcp/options.js";
 import { McpServers } from "../services/executor/mcp/servers.js";
+import { Pacer } from "../services/executor/pacer.js";
 import type { Policy } from "../services/executor/policy.js";
 import { sandboxSchema, type SandboxOptions } from "../services/executor/sandbox/options.js";
 import { Executor } from "../services/executor/service.js";
@@ -139,6 +140,7 @@ export function prepareExecutor(models: readonly ModelClient[], options: Runtime
       modelLimits: checked.modelLimits,
       contextTokens: checked.contextTokens,
       memory,
+      pacer: new Pacer(),
       policy: checked.policy,
       approvalSelectors,
       http,

@@ -49,6 +49,7 @@ export class Flights {
         // A lost delta costs nothing but time: the Record makes up for it.
         const live = (this.#live = new LiveReply(
           seq,
+          runtime.pacer,
           (deltas) => void runtime.log.sendDeltas({ runId, deltas }).catch(() => undefined),
         ));
         // A summary is not the agent's words.

@@ -2,6 +2,7 @@ import { piecesOf } from "../../core/content.js";
 import type { ModelDelta } from "../../core/model.js";
 import { PIECE_LENGTH } from "../../core/views/watch.js";
 import type { Deltas } from "../../gen/runnel/internal/v1/log.js";
+import type { Pacer } from "./pacer.js";
 
 /** One growing text, and how much of it has gone out. Slicing the whole for each token would be quadratic. */
 class Growing {
@@ -14,15 +15,20 @@ class Growing {
   }
 
   /** The first half of a surrogate pair stays behind until its second comes. */
-  take(): { offset: number; piece: string } {
-    const offset = this.all.length - this.unsent.length;
-    const whole = /[\ud800-\udbff]/.test(this.unsent.slice(-1)) ? this.unsent.slice(0, -1) : this.unsent;
+  take(send: (piece: string, offset: number) => void): void {
+    if (this.unsent === "") return;
+    let offset = this.all.length - this.unsent.length;
+    const half = (this.unsent.charCodeAt(this.unsent.length - 1) & 0xfc00) === 0xd800;
+    const whole = half ? this.unsent.slice(0, -1) : this.unsent;
     this.unsent = this.unsent.slice(whole.length);
-    return { offset, piece: whole.toWellFormed() };
+    for (const piece of piecesOf(whole.toWellFormed(), PIECE_LENGTH)) {
+      send(piece, offset);
+      offset += piece.length;
+    }
   }
 }
 
-/** What a model call has said so far. It goes out to viewers, once there are any, once per turn of the event loop. */
+/** What a model call has said so far. It goes out to viewers, once there are any. */
 export class LiveReply {
   readonly #text = new Growing();
   readonly #reasoning = new Growing();
@@ -31,6 +37,7 @@ export class LiveReply {
 
   constructor(
     private readonly callSeq: number,
+    private readonly pacer: Pacer,
     private readonly send: (deltas: Deltas) => void,
   ) {}
 
@@ -66,20 +73,13 @@ export class LiveReply {
   #sendSoon(): void {
     if (!this.#watched || this.#due) return;
     this.#due = true;
-    setImmediate(() => {
+    this.pacer.soon(() => {
+      const { callSeq, send } = this;
       this.#due = false;
-      const nothing = { callSeq: this.callSeq, text: "", textOffset: 0, reasoning: "", reasoningOffset: 0 };
-      for (const [field, growing] of [
-        ["reasoning", this.#reasoning],
-        ["text", this.#text],
-      ] as const) {
-        const taken = growing.take();
-        let { offset } = taken;
-        for (const piece of piecesOf(taken.piece, PIECE_LENGTH)) {
-          this.send({ ...nothing, [field]: piece, [`${field}Offset`]: offset });
-          offset += piece.length;
-        }
-      }
+      this.#reasoning.take((reasoning, reasoningOffset) =>
+        send({ callSeq, text: "", textOffset: 0, reasoning, reasoningOffset }),
+      );
+      this.#text.take((text, textOffset) => send({ callSeq, text, textOffset, reasoning: "", reasoningOffset: 0 }));
     });
   }
 }

@@ -7,6 +7,7 @@ import type { LogService } from "../../platform/rpc/services.js";
 import type { Secrets } from "../../platform/secrets/secrets.js";
 import type { McpServers } from "./mcp/servers.js";
 import type { MemoryStore } from "./memory.js";
+import type { Pacer } from "./pacer.js";
 import type { Policy } from "./policy.js";
 import type { ToolRegistry } from "./tools/registry.js";
 import type { Tool } from "./tools/tool.js";
@@ -28,6 +29,7 @@ export interface Runtime {
   memory: MemoryStore | undefined;
   policy: Policy | undefined;
   approvalSelectors: readonly string[];
+  pacer: Pacer;
   http: Egress;
   /** Read it through a `Keyring`, which checks the host. */
   secrets: Secrets;
