@@ -130,7 +130,10 @@ describe.each(WIRINGS)("%s", (wiring) => {
     onTestFinished(() => nats.stop().then(folder.remove));
     const runnel = await deploy(wiring, { nats });
     const [written, result] = [gate(), randomBytes(100_000).toString("hex")];
-    const writer = runnel.agent([calls("write"), DONE], { tools: { write: () => written } });
+    const writer = runnel.agent([calls("write"), DONE], {
+      tools: { write: () => written },
+      limits: { maxShownBytes: MIB },
+    });
     const writing = await writer.dispatch();
     await until(() => writer.effects.length);
 
