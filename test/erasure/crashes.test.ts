@@ -212,11 +212,12 @@ withDatabase("retention erases old settled trees and nothing live, and then thei
 
   let client = await onDay(0);
   const old = (await client.ask(PLAIN, "old", keyed)).runId;
+  const first = (await client.ask(PLAIN, "first", { idempotencyKey: "chat" })).runId;
   const [live, slow] = [await waitingTree(client), await waitingTree(client)];
   await client.close();
 
   client = await onDay(3);
-  const young = (await client.ask(PLAIN, "young", { continues: old })).runId;
+  const young = (await client.ask(PLAIN, "young", { continues: first })).runId;
   await client.interrupt(slow);
   await collect(client.stream(slow));
   const usage = await client.usage();
@@ -225,6 +226,7 @@ withDatabase("retention erases old settled trees and nothing live, and then thei
 
   client = await onDay(3, keeping);
   await expect.poll(() => endOf(client.ask(PLAIN, "old", keyed))).toBe("RunErased");
+  await expect.poll(() => endOf(client.status(first))).toBe("RunErased");
   await until(async () => (await storage.keys("erasure")).length === 0);
   expect(await Promise.all([live, slow, young].map((id) => endOf(client.status(id))))).toEqual(["ok", "ok", "ok"]);
   expect(await client.usage()).toEqual(usage);
@@ -237,11 +239,21 @@ withDatabase("retention erases old settled trees and nothing live, and then thei
   await client.close();
 
   client = await onDay(6.5, { ...keeping, retentionDays: 30 });
-  await expect.poll(async () => (await client.usage()).runs).toBe(usage.runs);
-  expect((await rowsIn(url)).join()).not.toContain(`runnel_erased (${old}`);
+  await expect.poll(async () => (await rowsIn(url)).join()).not.toContain(`runnel_erased (${old}`);
   expect(await endOf(client.status(old))).toBe("RunNotFound");
-  expect((await client.thread(young)).runIds).toEqual([young]);
   expect(await client.ask(PLAIN, "anew", keyed)).toMatchObject({ runId: old, text: "Done." });
+
+  // A new Run under an id that the Thread still names would be taken for its history.
+  const strangers = { idempotencyKey: "chat", scope: { tenant: "local", principal: "bob" } };
+  const reuse = await endOf(client.ask(PLAIN, "Bob's secret", strangers));
+  expect((await client.thread(young)).runIds).toEqual([young]);
+  expect(reuse).toBe("RunErased");
+  expect((await client.usage()).runs).toBe(usage.runs + 1);
+  await client.erase({ thread: young });
+  await client.close();
+
+  client = await onDay(6.5, { ...keeping, retentionDays: 30 });
+  await expect.poll(() => endOf(client.status(first))).toBe("RunNotFound");
   await client.close();
 });
 
