@@ -1,6 +1,7 @@
 import { sha256 } from "../core/ids.js";
 import type { GrantId, ReadGrantResponse } from "../gen/runnel/internal/v1/log.js";
 import type { Storage } from "./storage/storage.js";
+import { tenantKey } from "./storage/tenant-key.js";
 
 /** Twice what an executor may spend on an authorization server, so a lock that has run out has no live holder. */
 export const GRANT_LOCK_MS = 60_000;
@@ -20,7 +21,7 @@ export interface Waiter {
 type Person = Omit<GrantId, "server">;
 
 const token = (name: string): string => sha256(name).slice(0, 32);
-const personKey = ({ tenant, principal }: Person): string => `mcp.${token(tenant)}.${token(principal)}`;
+const personKey = ({ tenant, principal }: Person): string => `mcp.${tenantKey(tenant)}.${token(principal)}`;
 const keyOf = (id: GrantId): string => `${personKey(id)}.${id.server}`;
 const waitingKey = (id: GrantId, state: string): string => `${keyOf(id)}.waiting.${token(state)}`;
 

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { Commit } from "../../gen/runnel/v1/record.js";
 import { Grants } from "../../platform/grants.js";
+import { tenantKey } from "../../platform/storage/tenant-key.js";
 import { runnel as command } from "../cli/shell.js";
 import { endOf, heardBy, parked } from "../control/observe.js";
 import { calls, collect, gate, sharedDeployment, TENANT, until, WIRINGS } from "../harness/index.js";
@@ -177,6 +178,20 @@ describe.each(WIRINGS)("erasure on %s", (wiring) => {
     await own.publish(spec);
     expect(await places(marker)).toEqual(["version"]);
     expect((await own.ask(version, "Again.", { scope })).text).toBe("Done.");
+  });
+
+  test("a Run that is admitted as its tenant's Versions go is erased too", async () => {
+    const tenant = "leaving";
+    const { secret } = await runnel.client.createKey({ tenant, permissions: ["read", "run", "admin"] });
+    const own = runnel.connect({ key: secret });
+    const version = await own.publish(runnel.agent(DONE).spec);
+    await own.ask(version, "Hello.");
+    const erasing = own.erase({ tenant });
+    await until(async () => (await runnel.storage.keys(`version.${tenantKey(tenant)}`)).length === 0);
+    // The gateway trusts its copy of the Version for a moment longer.
+    expect(["ok", "VersionNotFound", "RunErased"]).toContain(await endOf(own.dispatch(version, { input: "Late." })));
+    await erasing;
+    expect((await own.list()).runs).toEqual([]);
   });
 
   test("a corrupt log is erased with its children, and so is one with no Commit at all", async () => {

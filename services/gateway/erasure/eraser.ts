@@ -95,7 +95,9 @@ export class Eraser {
       else if (!(await this.#eraseEach(subject, seen, isOwed))) return;
       if (!threadId) {
         await log.eraseTenant({ tenant });
+        // Until then a gateway can admit a Run of a Version that has gone.
         await pause(VERSION_TRUST_MS);
+        if (!(await this.#eraseEach(subject, seen, isOwed))) return;
       }
       await storage.remove(prefixOf(subject));
     } finally {
