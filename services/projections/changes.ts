@@ -62,10 +62,6 @@ export class Changes {
   readonly #byRun = new Map<string, Change>();
   readonly #erased = new Map<string, Change>();
 
-  get size(): number {
-    return this.#byRun.size;
-  }
-
   add(runId: string, { scope, standing, records }: log.CommitSummary & { standing: Standing }): void {
     if (!scope || records.length === 0 || !records.every((record) => fitsInRow(record, scope)))
       throw new CorruptLog(`The log of Run ${runId} holds an impossible cost, name or Thread.`);

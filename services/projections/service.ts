@@ -74,11 +74,11 @@ export class Projections implements ProjectionsService {
   }
 
   list(request: ListRequest): Promise<ListResponse> {
-    return this.#query((database) => listRuns(database, request), request.tenant);
+    return this.#queryWhole(request.tenant, (database) => listRuns(database, request));
   }
 
   usage(request: UsageRequest): Promise<UsageResponse> {
-    return this.#query((database) => sumUsage(database, request), request.tenant);
+    return this.#queryWhole(request.tenant, (database) => sumUsage(database, request));
   }
 
   async catchUp(): Promise<CatchUpResponse> {
@@ -87,10 +87,16 @@ export class Projections implements ProjectionsService {
   }
 
   tombstones(request: TombstonesRequest): Promise<TombstonesResponse> {
-    return this.#query((database) => dueTombstones(database, request));
+    return this.#queryWhole("", (database) => dueTombstones(database, request));
   }
 
-  async #query<Result>(query: (database: Database) => Promise<Result>, tenant = ""): Promise<Result> {
+  /** For an answer that would be wrong without each Run of the tenant, or of every tenant for an empty one. */
+  #queryWhole<Result>(tenant: string, query: (database: Database) => Promise<Result>): Promise<Result> {
+    const { storage, logger } = this.options;
+    return this.#query((database) => readUnread(storage, database, logger, tenant).then(() => query(database)));
+  }
+
+  async #query<Result>(query: (database: Database) => Promise<Result>): Promise<Result> {
     this.start();
     const [database, heads] = await Promise.all([this.#open(), this.options.storage.heads()]);
     await this.#reach(heads);
@@ -98,7 +104,6 @@ export class Projections implements ProjectionsService {
       // The database may have been emptied, and another replica may be part of the way through filling it.
       const [row] = await database.query<{ positions: string }>("select positions from runnel_checkpoint");
       assert(row && !isPast(heads, JSON.parse(row.positions) as number[]), "the checkpoint has gone back");
-      await readUnread(this.options.storage, database, this.options.logger, tenant);
       return await query(database);
     } catch (cause) {
       if (cause instanceof RunnelError) throw cause;

@@ -122,6 +122,7 @@ describe.each(WIRINGS)("%s", (wiring) => {
     const { runId } = await runnel.agent(DONE).run({ scope });
     expect((await runnel.client.list({ scope })).runs).toMatchObject([{ runId }]);
     expect(await runnel.client.usage({ scope })).toMatchObject({ runs: 1, modelCalls: 1 });
+    expect(await runnel.client.erase({ runId }, { scope })).toEqual({ runs: 1 });
   });
 
   test("the scheduler starts on a store that holds all these", async () => {
