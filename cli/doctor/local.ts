@@ -2,9 +2,12 @@ import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:tls";
 import { createLogger } from "../../platform/logger.js";
+import { Issuer } from "../../platform/subscribers/issuer.js";
 import { authoritiesOf } from "../../platform/tls/client.js";
 import { presenting } from "../../platform/tls/server.js";
+import { a2aOptionsIn, prepareA2a } from "../../wiring/a2a.js";
 import { exportOptionsIn, prepareExports } from "../../wiring/exports.js";
+import { blobStoresIn } from "../../wiring/keeping.js";
 import { SETTING_NAMES, type ServiceName, type Settings } from "../../wiring/settings.js";
 import { identityIn } from "../../wiring/tls.js";
 import { ok, problem, warning, type Finding } from "./findings.js";
@@ -44,6 +47,11 @@ export function* checkSettings(settings: Settings, service: ServiceName | undefi
   if (settings.RUNNEL_ACCEPT_CLEARTEXT)
     yield warning("RUNNEL_ACCEPT_CLEARTEXT is set.", "Unless something else encrypts every link, see docs/tls.md.");
   prepareExports(exportOptionsIn(settings));
+  if (!service || service === "log" || service === "projections") blobStoresIn(settings);
+  if ((service ?? "gateway") === "gateway") {
+    prepareA2a(a2aOptionsIn(settings));
+    if (settings.NATS_ISSUER_SEED) new Issuer(settings.NATS_ISSUER_SEED);
+  }
   yield ok("Each one that is set is well formed.");
 }
 

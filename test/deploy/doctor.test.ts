@@ -58,6 +58,13 @@ test("it names wrong settings, certificates and config files, and shows no secre
   });
 });
 
+test.each([
+  ["log", { RUNNEL_BLOB_STORES: "blobs" }],
+  ["gateway", { NATS_ISSUER_SEED: "not a seed" }],
+])("it finds a setting that would stop the %s service", async (service, env) => {
+  expect((await doctor(env, service)).stdout).toMatch(new RegExp(`problem +Settings .*${Object.keys(env)[0]}`));
+});
+
 test("it finds a NATS that does not sync, and makes no stream there", async () => {
   const [port, monitor] = await Promise.all([freePort(), freePort()]);
   const args = `--jetstream --addr 127.0.0.1 --port ${port} --http_port ${monitor} --store_dir`.split(" ");
