@@ -5,8 +5,8 @@ import { ProjectionsServiceDefinition } from "../../gen/runnel/internal/v1/proje
 import { SchedulerServiceDefinition } from "../../gen/runnel/internal/v1/scheduler.js";
 import { RunnelServiceDefinition } from "../../gen/runnel/v1/runnel.js";
 import { RpcClient } from "../../platform/rpc/client.js";
+import { overLink } from "../../platform/rpc/link-client.js";
 import { AccessDenied, InvalidArgument, VersionNotFound } from "../../sdk/index.js";
-import { logAt } from "../../wiring/remote.js";
 import { calls, collect, deploy, gate, sharedDeployment, until, WIRINGS } from "../harness/index.js";
 
 const DONE = { text: "Done." };
@@ -98,7 +98,7 @@ describe.each(WIRINGS)("%s", (wiring) => {
     const serviceKey = (await runnel.client.createKey({ service: true })).secret;
     const tenantKey = await keyOf("any");
     const doors = [
-      [LogServiceDefinition, logAt, "log"],
+      [LogServiceDefinition, (rpc) => overLink(LogServiceDefinition, rpc), "log"],
       [SchedulerServiceDefinition, (rpc) => rpc.service(SchedulerServiceDefinition), "scheduler"],
       [ProjectionsServiceDefinition, (rpc) => rpc.service(ProjectionsServiceDefinition), "projections"],
     ];

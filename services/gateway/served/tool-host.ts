@@ -53,8 +53,10 @@ export class ToolHost {
     const take = async ({ message }: ServeToolsRequest): Promise<void> => {
       const first = !offered;
       offered = true;
-      if (!message || first !== (message.$case === "offer"))
+      if (!message || first !== (message.$case === "offer")) {
+        await this.#authorize(stream);
         throw new InvalidArgument("A stream's first message is its offer, and each later one is a result or a drain.");
+      }
       if (message.$case === "offer") return this.#offer(stream, message.value);
       if (message.$case === "result") return stream.takeResult(message.value);
       this.#withdraw(stream);
