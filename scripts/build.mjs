@@ -1,9 +1,10 @@
 // Writes dist/. With --no-check it leaves type errors to `npm run typecheck`, which is much quicker.
-// tsc writes to a staging folder and changed files are then renamed into place, so that a program that is running
+// The build goes to a staging folder and changed files are then renamed into place, so that a program that is running
 // from dist/ never meets a missing or half-written file.
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { build } from "esbuild";
 import { tsImport } from "tsx/esm/api";
 import * as freshness from "./freshness.mjs";
 import { NODE_FLAGS } from "./node-flags.mjs";
@@ -30,16 +31,42 @@ function generate() {
   writeFileSync(GENERATE_STAMP, inputs);
 }
 
-function compile() {
+function declare() {
   // tsc never deletes the output of a file that is gone, so another set of files starts afresh.
   const layoutStamp = join(STAGING, "layout");
-  const layout = [readFileSync("tsconfig.json", "utf8"), ...freshness.sourceFiles()].join("\n");
+  const layout = [
+    ...["tsconfig.json", "scripts/build.mjs"].map((path) => readFileSync(path, "utf8")),
+    ...freshness.sourceFiles(),
+  ].join("\n");
   if (!isCurrent(layoutStamp, layout)) rmSync(STAGING, { recursive: true, force: true });
   mkdirSync(STAGING, { recursive: true });
   writeFileSync(layoutStamp, layout);
   const incremental = ["--incremental", "--tsBuildInfoFile", join(STAGING, "tsbuildinfo")];
   const check = process.argv.includes("--no-check") ? ["--noCheck"] : [];
-  node("node_modules/typescript/bin/tsc", "--outDir", OUTPUT, ...incremental, ...check);
+  node("node_modules/typescript/bin/tsc", "--emitDeclarationOnly", "--outDir", OUTPUT, ...incremental, ...check);
+}
+
+/** Node takes longer to find and link some hundreds of modules than to run them. Libraries stay outside. */
+async function bundle() {
+  const { outputFiles } = await build({
+    entryPoints: {
+      "cli/main": "cli/main.ts",
+      "sdk/index": "sdk/index.ts",
+      "sdk/testing": "sdk/testing.ts",
+      // Beside the chunk that starts it.
+      "chunks/pglite-worker": "platform/database/pglite-worker.ts",
+    },
+    chunkNames: "chunks/[name]-[hash]",
+    outdir: "dist",
+    bundle: true,
+    splitting: true,
+    packages: "external",
+    format: "esm",
+    platform: "node",
+    target: "node20.19",
+    write: false,
+  });
+  return outputFiles.map(({ path, text }) => [relative(".", path), text]);
 }
 
 // Both a shell script and a module, since not every `env` can pass Node a flag.
@@ -59,13 +86,17 @@ const lock = await lockFolder(WORK, OTHER_BUILD_MS);
 console.error("Building Runnel");
 generate();
 const inputs = freshness.buildInputs();
-compile();
+declare();
+const { specJsonSchema } = await tsImport("../core/spec/schema.ts", import.meta.url);
+const files = new Map([
+  ...filesUnder(OUTPUT).map((path) => [relative(STAGING, path), readFileSync(path, "utf8")]),
+  // Chunks come before the entries that name them.
+  ...(await bundle()).sort(([a], [b]) => Number(b.includes("chunks")) - Number(a.includes("chunks"))),
+  [SCHEMA, `${JSON.stringify(specJsonSchema(), null, 2)}\n`],
+]);
 
 rmSync(BUILD_STAMP, { force: true });
-for (const path of filesUnder(OUTPUT)) place(relative(STAGING, path), readFileSync(path, "utf8"));
-for (const path of filesUnder("dist")) if (path !== SCHEMA && !existsSync(join(STAGING, path))) rmSync(path);
-
-const { specJsonSchema } = await import("../dist/core/spec/schema.js");
-place(SCHEMA, `${JSON.stringify(specJsonSchema(), null, 2)}\n`);
+for (const [path, text] of files) place(path, text);
+for (const path of filesUnder("dist")) if (!files.has(path)) rmSync(path);
 place(BUILD_STAMP, inputs);
 await lock.close();

@@ -1,10 +1,16 @@
 // The module of code in every executor's config. Each tool, and the policy, asks the test process what to do.
+import { isInteger, isSafeNumber, parse, stringify } from "lossless-json";
 import { tool } from "runnel-runtime";
 import { z } from "zod";
-import { parseJson, stringifyJson } from "../../dist/core/json.js";
+
+// The native parser is many times faster on the large results of some tests.
+const parseJson = (text) =>
+  !/[:,[]-?\d{16}/.test(text)
+    ? JSON.parse(text)
+    : parse(text, null, (number) => (isSafeNumber(number) || !isInteger(number) ? Number(number) : BigInt(number)));
 
 async function ask(path, message, signal) {
-  const body = stringifyJson({ ...message, pid: process.pid });
+  const body = stringify({ ...message, pid: process.pid });
   const response = await fetch(`${process.env.HARNESS_URL}/${path}`, { method: "POST", body, signal });
   const { value, error } = parseJson(await response.text());
   if (error !== undefined) throw new Error(error);
