@@ -37,10 +37,11 @@ function* lostWrites(evidence: Evidence) {
     const queued = ofType(facts, "message_queued").filter(({ message }) => message.text === text);
     if (queued.length !== 1 || queued[0].seq !== seq) yield `The message ${entryId} is not in its log once.`;
   }
-  for (const runId of told.interrupts) {
-    const facts = factsOf(evidence, runId);
-    if (!facts.some(({ terminalState }) => terminalState === "interrupted"))
-      yield `The stop of ${runId} is not in its log.`;
+  for (const { runId, timeMs } of told.interrupts) {
+    // It is acknowledged, and stores nothing, if the Run had settled by then.
+    const isOver = (fact: Fact) =>
+      fact.type === "stop_requested" || (fact.type === "run_settled" && fact.timeMs <= timeMs);
+    if (!factsOf(evidence, runId).some(isOver)) yield `The stop of ${runId} is not in its log.`;
   }
   for (const { runId, text } of told.answers)
     if (ofType(factsOf(evidence, runId), "model_call_finished").at(-1)?.text !== text)

@@ -41,9 +41,9 @@ async function readLogs({ nats }: Cluster): Promise<Evidence["logs"]> {
       for (const { data } of await Promise.all(reads)) {
         const { runId, scope, records } = Commit.decode(data);
         const { facts } = (logs[runId] ??= { tenant: scope!.tenant, facts: [] });
-        for (const { seq, body } of records) {
+        for (const { seq, timeMs, body } of records) {
           const type = body!.$case.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-          facts.push({ ...body!.value, seq, type });
+          facts.push({ ...body!.value, seq, timeMs, type });
         }
       }
     }

@@ -8,7 +8,7 @@ export interface Told {
   dispatches: { order: string; runId: string }[];
   decisions: { waitId: string; approved: boolean }[];
   messages: { entryId: string; text: string }[];
-  interrupts: string[];
+  interrupts: { runId: string; timeMs: number }[];
   /** By Run: the seq and type of each Record that its reader was given. */
   streams: Record<string, [seq: number, type: string][]>;
   answers: { runId: string; text: string }[];
@@ -139,7 +139,9 @@ export class Load {
       const text = `About ${order}.`;
       const send = async (queue) => told.messages.push({ text, ...(await client.send(runId, text, { queue })) });
       if (sends && kind === "writer" && !interrupts) await unlessTooLate(send(sends), sends === "steer");
-      if (interrupts && (await unlessTooLate(client.interrupt(runId), true))) told.interrupts.push(runId);
+      if (!interrupts) return;
+      await client.interrupt(runId);
+      told.interrupts.push({ runId, timeMs: Date.now() });
     };
     await Promise.all([read(runId), meddle()]);
   }

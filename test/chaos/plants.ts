@@ -21,7 +21,7 @@ export const PLANTS: Plant[] = [
   ["a lost dispatch", LOST, ({ logs, told }) => delete logs[told.dispatches[0].runId]],
   ["a lost decision", LOST, (evidence) => drop(evidence, "wait_closed")],
   ["a lost message", LOST, (evidence) => drop(evidence, "message_queued")],
-  ["a lost stop", LOST, ({ told }) => told.interrupts.push(told.answers[0].runId)],
+  ["a lost stop", LOST, ({ told }) => told.interrupts.push({ runId: told.answers[0].runId, timeMs: 0 })],
   ["a Commit that only one node has", LOST, ({ copies }) => (copies[1] = Math.max(...copies) + 1)],
   ["a write made twice", TWICE, (evidence) => evidence.effects.push(aWrite(evidence))],
   ["a Run admitted twice", TWICE, (evidence) => (evidence.logs.twin = firstLog(evidence))],
