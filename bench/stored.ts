@@ -84,6 +84,7 @@ async function measure(few: Deployment, many: Deployment, count: number): Promis
   await both("list-failed", async ({ client }) =>
     assert.equal((await client.list({ terminalState: "failed" })).runs.length, 0),
   );
+  await both("list-spec", async ({ client }) => assert.equal((await client.list({ specName: "none" })).runs.length, 0));
   await both("list-label", async ({ client }) =>
     assert.equal((await client.list({ labels: { a: "b" } })).runs.length, 0),
   );

@@ -40,6 +40,11 @@ export const MIGRATIONS: readonly string[] = [
   `create table runnel_erased (like runnel_runs, primary key (run_id));
    create index runnel_erased_by_age on runnel_erased (update_ms);
    create index runnel_erased_by_tenant on runnel_erased (tenant, admit_ms);`,
+  // So that looking for what is rare does not read all that is common.
+  `create index runnel_runs_ended_badly on runnel_runs (tenant, admit_ms, run_id) where terminal_state <> 'completed';
+   create index runnel_runs_by_principal on runnel_runs (principal, admit_ms, run_id) where principal <> '';
+   create index runnel_runs_by_spec on runnel_runs (spec_name);
+   create index runnel_runs_by_version on runnel_runs (version_hash);`,
   // Runs that are left out from `position` on, until a release that reads `format` comes to them.
   `create table runnel_unread (
      run_id text primary key,
