@@ -2,7 +2,7 @@ import type { Logger } from "../platform/logger.js";
 import { openJetStream, type JetStreamOptions } from "../platform/storage/jetstream/index.js";
 import type { SharedStorage } from "../platform/storage/shared-storage.js";
 import { Broker } from "../platform/subscribers/broker.js";
-import type { Settings } from "./settings.js";
+import type { ServiceName, Settings } from "./settings.js";
 import { serverLinksIn } from "./tls.js";
 
 /** Services that this process runs. */
@@ -58,8 +58,17 @@ export function jetStreamOptionsIn(url: string, settings: Settings, logger: Logg
   };
 }
 
-export const openStorageAt = (url: string, settings: Settings, logger: Logger): Promise<SharedStorage> =>
-  openJetStream(jetStreamOptionsIn(url, settings, logger));
+export const openStorageAt = (
+  url: string,
+  settings: Settings,
+  logger: Logger,
+  service?: ServiceName,
+): Promise<SharedStorage> =>
+  openJetStream({
+    ...jetStreamOptionsIn(url, settings, logger),
+    tailedElsewhere: service === "log",
+    manyViewers: service === "gateway",
+  });
 
 /** There is none without an issuer, whose public key NATS must have been given. */
 export async function openBroker(settings: Settings, lifetime: Lifetime, logger: Logger): Promise<Broker | undefined> {

@@ -162,7 +162,7 @@ export function serve(name: ServiceName, settings: Settings, logger: Logger): Pr
       metrics: await openMetrics(settings, lifetime, server, logger),
       drainMs: settings.RUNNEL_DRAIN_SECONDS * 1000,
       async openStorage() {
-        const storage = lifetime.add(await openStorageAt(required(settings, "NATS_URL", name), settings, logger));
+        const storage = lifetime.add(await openStorageAt(required(settings, "NATS_URL", name), settings, logger, name));
         server.health.need(() => storage.isReachable);
         return storage;
       },

@@ -1,12 +1,18 @@
 import { expect, test } from "vitest";
 import { bytes, follow, newRun, ownServer, times, until, watch } from "./fixtures.js";
 
-test.for(["during", "after"])(
-  "a tail that is fed by its own writes sees another writer's Commit %s them",
-  async (when, { onTestFinished, skip }) => {
+test.for([
+  ["its own", "during"],
+  ["its own", "after"],
+  ["passed-on", "during"],
+  ["passed-on", "after"],
+])(
+  "a tail that is fed by %s writes sees another writer's Commit %s them",
+  async ([whose, when], { onTestFinished, skip }) => {
     const server = await ownServer(onTestFinished);
     skip(server.version.localeCompare("2.12", "en", { numeric: true }) < 0, "this server has no batches");
     const [own, other] = [await server.open(), await server.open()];
+    const writer = whose === "its own" ? own : await server.open({ tailedElsewhere: true });
     const tail = follow(own, []);
     await own.append(newRun(), 0, bytes("first"));
     await until(() => tail.seen.length === 1);
@@ -15,7 +21,7 @@ test.for(["during", "after"])(
 
     let loading = true;
     const load = times(100, async () => {
-      while (loading) await own.append(newRun(), 0, bytes("own"));
+      while (loading) await writer.append(newRun(), 0, bytes("own"));
     });
     await until(async () => (await server.consumers()) === 0);
     if (when === "after") {
@@ -30,6 +36,9 @@ test.for(["during", "after"])(
     const [head] = await own.heads();
     await until(() => tail.seen.length >= head!);
     expect(tail.positions()).toEqual(times(head!, (index) => index + 1));
+    expect(new Set(tail.seen.map(({ data }) => Buffer.from(data).toString()))).toEqual(
+      new Set(["first", "own", "foreign"]),
+    );
     expect(events).toEqual(["foreign"]);
   },
 );

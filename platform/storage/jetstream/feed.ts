@@ -1,11 +1,12 @@
 import type { StoredCommit } from "../storage.js";
 import type { Connection } from "./connection.js";
 import { Consumer } from "./consumer.js";
+import type { Hearsay } from "./hearsay.js";
 import type { Live } from "./live.js";
 import type { RecordsStream } from "./streams.js";
 
 const REOPEN_MS = 100;
-/** How long after this process's last write a resting consumer comes back, and so how late another's write can be seen. */
+/** How long after the last acknowledgement a resting consumer comes back, and so how late another's write can be seen. */
 const REST_MS = 30;
 /** How long after a sign of another writer the consumer is kept on, since it would only be wanted again. */
 const COMPANY_MS = 10_000;
@@ -41,10 +42,16 @@ export class Feed {
   readonly #live: Live;
   readonly #cursors = new Map<Follower, Cursor>();
   #shared: Cursor | undefined;
+  #stopListening: (() => void) | undefined;
   #lastWarning = -Infinity;
   #lastGap = -Infinity;
 
-  constructor(connection: Connection, stream: RecordsStream, live: Live) {
+  constructor(
+    connection: Connection,
+    stream: RecordsStream,
+    live: Live,
+    private readonly hearsay: Hearsay,
+  ) {
     this.#connection = connection;
     this.#stream = stream;
     this.#live = live;
@@ -61,16 +68,17 @@ export class Feed {
   }
 
   /**
-   * Takes this process's own Commits, at consecutive positions, as the server acknowledges them. While it writes
-   * batches and nobody else writes at all, the server need not send the same bytes back.
+   * Takes Commits at consecutive positions as the server acknowledges them, to this process or to one that passes them
+   * on. While batches come so and nobody else writes at all, the server need not send the same bytes back.
    */
   acknowledged(commits: StoredCommit[]): void {
     const shared = this.#shared;
     if (!shared || !commits[0]) return;
     if (commits[0].position > shared.position + 1) {
+      // A consumer that is open may only be a moment behind.
+      if (!shared.resting) return;
       this.#lastGap = performance.now();
-      if (shared.resting) this.#open(shared);
-      return;
+      return this.#open(shared);
     }
     if (shared.resting) shared.reopening?.refresh();
     else if (commits.length > 1 && performance.now() - this.#lastGap > COMPANY_MS) {
@@ -92,6 +100,7 @@ export class Feed {
     cursor.consumer?.close();
     if (cursor !== this.#shared) return;
     this.#shared = undefined;
+    this.#stopListening?.();
     this.#live.feedStopped();
   }
 
@@ -142,6 +151,7 @@ export class Feed {
       if (own.position >= this.#shared.position) this.#join(follower, this.#shared);
     } else if (atHead) {
       this.#shared = own;
+      if (this.#stream.atomic) this.#stopListening = this.hearsay.listen((commits) => this.acknowledged(commits));
       this.#live.feedStarted();
     }
   }

@@ -7,6 +7,7 @@ import type { LiveListener, Page, RunAddress, Storage } from "../storage.js";
 import { demand, retrying } from "./api.js";
 import { Connection } from "./connection.js";
 import { Feed } from "./feed.js";
+import { Hearsay } from "./hearsay.js";
 import { createValue, getValue, listSubjects, putValue, removeSubjects } from "./keys.js";
 import { Live } from "./live.js";
 import { Monitor } from "./monitor.js";
@@ -29,6 +30,10 @@ export interface JetStreamOptions extends ServerLinks {
   streams?: number;
   /** How many nodes keep each stream: 1 by default, 5 at most. A stream with fewer is raised, and none is lowered. */
   replicas?: number;
+  /** Whether other processes tail what this one writes, so that it is worth passing its batches on. */
+  tailedElsewhere?: boolean;
+  /** Whether it has many `live` readers and no tail. Where writes come in batches, a tail then feeds them for less. */
+  manyViewers?: boolean;
   logger: Logger;
 }
 
@@ -43,7 +48,10 @@ export async function openJetStream(options: JetStreamOptions): Promise<SharedSt
     const nodes = acceptUnsynced ? [] : await checkNodes(connection, replicas);
     const { streams, slots } = await openStreams(connection, count, replicas);
     if (connection.server.clustered) await watchNodes(connection, nodes, streams);
-    return new JetStreamStorage(connection, streams, slots);
+    const storage = new JetStreamStorage(connection, streams, slots, options.tailedElsewhere);
+    if (options.manyViewers && streams.every(({ atomic }) => atomic))
+      void storage.tail(await storage.heads(), () => undefined, new AbortController().signal).catch(() => undefined);
+    return storage;
   } catch (error) {
     await connection.close();
     throw error;
@@ -65,14 +73,19 @@ class JetStreamStorage implements SharedStorage {
   readonly #tails = new Set<Tail>();
   readonly #lastPuts = new Map<string, Promise<void>>();
 
-  constructor(connection: Connection, streams: RecordsStream[], slots: number[]) {
+  constructor(connection: Connection, streams: RecordsStream[], slots: number[], tailedElsewhere = false) {
     this.streams = streams.length;
     this.#connection = connection;
     this.#slots = slots;
     this.#open = streams.map((stream) => {
       const live = new Live(connection, stream);
-      const feed = new Feed(connection, stream, live);
-      return { stream, live, feed, writer: new Writer(connection, stream, (commits) => feed.acknowledged(commits)) };
+      const hearsay = new Hearsay(connection, stream.index);
+      const feed = new Feed(connection, stream, live, hearsay);
+      const writer = new Writer(connection, stream, (commits) => {
+        if (tailedElsewhere) hearsay.tell(commits);
+        feed.acknowledged(commits);
+      });
+      return { stream, live, feed, writer };
     });
   }
 
