@@ -13,7 +13,8 @@ export default defineConfig({
   test: {
     include: ["**/*.test.ts"],
     globalSetup: "test/servers/global-setup.ts",
-    maxWorkers: 2,
+    // Many tests wait for a Lease or a time-out, so there are more workers than a small machine has cores.
+    maxWorkers: 4,
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 30_000 } },

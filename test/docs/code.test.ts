@@ -1,5 +1,6 @@
 import { cp, mkdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { transform } from "esbuild";
 import ts from "typescript";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { parseDocument } from "../../core/document.js";
@@ -44,8 +45,15 @@ test("no block escapes these tests under another name", () => {
   expect(BLOCKS.filter(({ kind }) => !known.includes(kind))).toEqual([]);
 });
 
-test.each(blocksOf("ts"))("$place runs, and prints what the page says", async ({ place, output }) => {
-  expect(await node(fileOf(place), { env })).toEqual({ exit: 0, stderr: "", stdout: output ?? expect.any(String) });
+test.each(blocksOf("ts"))("$place runs, and prints what the page says", async ({ place, code, output }) => {
+  // What tsx would do, without its start-up for each of the many blocks.
+  const file = fileOf(place).replace(/ts$/, "js");
+  await writeFile(join(cwd, file), (await transform(code, { loader: "ts", target: "node20" })).code);
+  expect(await shell([process.execPath, file], { cwd, env })).toEqual({
+    exit: 0,
+    stderr: "",
+    stdout: output ?? expect.any(String),
+  });
 });
 
 test.each(blocksOf("ts fragment"))("$place parses", ({ code }) => {

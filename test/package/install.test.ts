@@ -53,11 +53,15 @@ test.concurrent.for([
     const inProject = (command: string) => output(project, ...command.split(" "));
     await mkdir(project);
     await writeFile(join(project, "package.json"), "{}");
-    const tools = ["tsx", "typescript", "@types/node"].map((tool) => `${tool}@${devDependencies[tool]}`);
+    const tools = ["tsx", ...(name === "tarball" ? ["typescript", "@types/node"] : [])].map(
+      (tool) => `${tool}@${devDependencies[tool]}`,
+    );
     await output(project, "npm", "install", await source(), "zod", ...tools);
 
     await cp(join(ROOT, "examples/first-agent.ts"), join(project, "first.mts"));
     expect(await inProject("npx --no -- tsx first.mts")).toBe("A1 has shipped.\n");
+    // From a git URL npm packs the same files, so the rest would only be repeated.
+    if (name === "git URL") return;
     expect(await inProject("npx --no -- tsc --noEmit --strict --module nodenext --types node first.mts")).toBe("");
     expect(await inProject("npx --no -- runnel --version")).toBe(`${version}\n`);
     expect(await inProject("node -p require('runnel-runtime/spec.schema.json').title")).toBe("Runnel Spec\n");

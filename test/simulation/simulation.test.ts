@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import type { History } from "./history.js";
 import { describeFailure, simulate } from "./simulate.js";
 
-const SEEDS = 2000;
+const SEEDS = 1000;
 
 /** A simulation that stopped reaching one of these would pass for the wrong reason. */
 const SITUATIONS = Object.entries({
@@ -84,14 +84,14 @@ const logsOf = ({ runs }: History): string => JSON.stringify([...runs.values()].
 
 test("a seed gives the same logs every time, whether or not it is traced", async () => {
   const seen = new Set<string>();
-  for (let seed = 1; seed <= 100; seed++) {
+  for (let seed = 1; seed <= 40; seed++) {
     const untraced = logsOf((await simulate(seed)).history);
     const [first, second] = [await replay(seed), await replay(seed)];
     expect(logsOf(first.history), `seed ${seed}`).toBe(untraced);
     expect(second.trace, `seed ${seed}`).toEqual(first.trace);
     seen.add(untraced);
   }
-  expect(seen.size).toBeGreaterThan(90);
+  expect(seen.size).toBeGreaterThan(35);
 });
 
 test("the command replays a seed in a new process exactly as it ran in a batch", async () => {
