@@ -12,7 +12,10 @@ const turn = fc.tuple(text, fc.array(text, { maxLength: 4 })).map(([said, result
     role: "assistant",
     reply: { text: said, toolCalls: results.map(() => ({ name: "t", argumentsJson: "{}", providerId: "" })) },
   },
-  ...results.map((result) => ({ role: "tool", result: { name: "t", outcome: "ok", result: { text: result, json: "" } } })),
+  ...results.map((result) => ({
+    role: "tool",
+    result: { name: "t", outcome: "ok", result: { text: result, json: "" } },
+  })),
 ]);
 const entries = fc.array(fc.oneof(user, turn), { maxLength: 30 }).map((stretches) => stretches.flat());
 

@@ -16,7 +16,9 @@ export type TlsSettings = z.output<z.ZodObject<typeof TLS_SETTINGS>>;
 
 /** For the command line, which needs none of the other settings. */
 export function tlsSettingsFrom(environment: Record<string, string | undefined>): TlsSettings {
-  const given = Object.fromEntries(Object.keys(TLS_SETTINGS).map((name) => [name, environment[name]?.trim() || undefined]));
+  const given = Object.fromEntries(
+    Object.keys(TLS_SETTINGS).map((name) => [name, environment[name]?.trim() || undefined]),
+  );
   return check(z.object(TLS_SETTINGS), given, "The environment", ConfigError);
 }
 

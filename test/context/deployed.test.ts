@@ -29,7 +29,9 @@ describe(WIRINGS.at(-1), () => {
 
   test("a summary and a reply that a crash cuts off are asked for again byte for byte, memory included", async () => {
     const scope = { tenant: TENANT, principal: "ada" };
-    await runnel.agent([calls(["remember", { fact: "FACT-tea" }]), { text: "Ok." }], { tools: ["remember"] }).run({ scope });
+    await runnel
+      .agent([calls(["remember", { fact: "FACT-tea" }]), { text: "Ok." }], { tools: ["remember"] })
+      .run({ scope });
     const script = (request) => ({ text: "Words.", stall: agent.requests.length > 1 && request.tries === 0 });
     const agent = runnel.agent(script, { model: "stated", tools: ["remember"] });
     const { runId } = await agent.run({ scope, input: "word ".repeat(900) });
@@ -49,18 +51,25 @@ describe(WIRINGS.at(-1), () => {
   });
 
   test("a skill is loaded, and a result in a blob is searched", async () => {
-    const search = ({ raw }) => calls(["read_tool_output", { handle: /handle ([\w:-]+)/.exec(raw)[1], pattern: "NEEDLE" }]);
+    const search = ({ raw }) =>
+      calls(["read_tool_output", { handle: /handle ([\w:-]+)/.exec(raw)[1], pattern: "NEEDLE" }]);
     const agent = runnel.agent([calls(["load_skill", { name: "dig" }], "read"), search, { text: "Done." }], {
       tools: { read: () => `${"hay ".repeat(500_000)}NEEDLE${" hay".repeat(5000)}` },
       skills: [{ name: "dig", description: "How to dig.", body: "Search." }],
     });
     await agent.run();
-    expect(agent.results).toEqual(["Search.", expect.not.stringContaining("NEEDLE"), expect.stringContaining("At 2000000")]);
+    expect(agent.results).toEqual([
+      "Search.",
+      expect.not.stringContaining("NEEDLE"),
+      expect.stringContaining("At 2000000"),
+    ]);
   });
 
   test("a tenant cannot publish a tool that it is not permitted, or learn which others there are", async () => {
     const { secret } = await runnel.client.createKey({ tenant: TENANT });
-    const publishing = runnel.connect({ key: secret }).publish({ name: "a", model: "m", tools: ["read", "write", "none", "rest"] });
+    const publishing = runnel
+      .connect({ key: secret })
+      .publish({ name: "a", model: "m", tools: ["read", "write", "none", "rest"] });
     const { problems } = await publishing.catch((error) => error);
     expect(problems.map(({ message }) => message)).toEqual([
       'this tenant is not permitted the tool "write"',

@@ -26,7 +26,9 @@ test("one file that the provider finds too large does not shrink the Thread's wi
 });
 
 test("a text file counts as its text: it fills the window, and the summary has it", async () => {
-  const model = new FakeModel((request) => ({ text: isSummaryRequest(request) ? factsIn(request.messages[0].content) : "Noted." }));
+  const model = new FakeModel((request) => ({
+    text: isSummaryRequest(request) ? factsIn(request.messages[0].content) : "Noted.",
+  }));
   const s = await open(model, { contextTokens: { fake: 6000 } });
   const first = await s.ask(chat.build(), parts("Keep this.", csv(`FACT-row,${page}`)));
   await s.ask(chat.build(), "And?", { continues: first.runId });
@@ -34,7 +36,12 @@ test("a text file counts as its text: it fills the window, and the summary has i
 });
 
 test("a tool's long text file is previewed, and can be searched", async () => {
-  const dump = tool({ name: "dump", description: "Dumps.", effect: "read", run: () => parts(csv(`${page}${page}NEEDLE${page}`)) });
+  const dump = tool({
+    name: "dump",
+    description: "Dumps.",
+    effect: "read",
+    run: () => parts(csv(`${page}${page}NEEDLE${page}`)),
+  });
   const model = new FakeModel(({ messages }) => {
     const handle = /handle ([\w:-]+)/.exec(messages.at(-1).content)?.[1];
     if (handle) return { toolCalls: [{ name: "read_tool_output", arguments: { handle, pattern: "NEEDLE" } }] };

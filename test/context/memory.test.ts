@@ -83,12 +83,18 @@ test("Runs that remember at once lose nothing, up to a limit that the model is t
   for (const round of [0, 1, 2, 3])
     await Promise.all(Array.from({ length: 50 }, (_, n) => call(scope, "remember", { fact: `FACT-${round}-${n}` })));
   expect((await shown(scope)).match(/FACT-/g)).toHaveLength(200);
-  expect(await call(scope, "remember", { fact: "More." })).toMatchObject({ outcome: "error", result: expect.stringContaining("200 facts") });
+  expect(await call(scope, "remember", { fact: "More." })).toMatchObject({
+    outcome: "error",
+    result: expect.stringContaining("200 facts"),
+  });
 });
 
 test("a Run with no principal remembers nothing", async () => {
   const { call } = await stage();
-  expect(await call({ tenant: "acme" }, "remember", { fact: "x" })).toMatchObject({ outcome: "error", result: expect.stringContaining("no principal") });
+  expect(await call({ tenant: "acme" }, "remember", { fact: "x" })).toMatchObject({
+    outcome: "error",
+    result: expect.stringContaining("no principal"),
+  });
 });
 
 test("a store of one's own is used, and its failure fails the Run by name", async () => {

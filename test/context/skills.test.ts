@@ -4,7 +4,11 @@ import { FakeModel } from "../../sdk/testing.js";
 import { sessions } from "./stage.js";
 
 const open = sessions();
-const refunds = { name: "refunds", description: "How to refund.", body: `See [limits](skill:limits). ${"Long. ".repeat(9000)}` };
+const refunds = {
+  name: "refunds",
+  description: "How to refund.",
+  body: `See [limits](skill:limits). ${"Long. ".repeat(9000)}`,
+};
 const limits = { name: "limits", description: "How much may be refunded.", body: "At most 50." };
 const load = (name) => ({ toolCalls: [{ name: "load_skill", arguments: { name } }] });
 

@@ -4,12 +4,17 @@ import { FakeModel } from "../../sdk/testing.js";
 import { sessions } from "./stage.js";
 
 const open = sessions();
-const calling = (name) => new FakeModel(({ messages }) => (messages.length === 1 ? { toolCalls: [{ name }] } : { text: "Done." }));
-const toolOf = (name, run = () => "ok", options = {}) => tool({ name, description: name, effect: "read", run, ...options });
+const calling = (name) =>
+  new FakeModel(({ messages }) => (messages.length === 1 ? { toolCalls: [{ name }] } : { text: "Done." }));
+const toolOf = (name, run = () => "ok", options = {}) =>
+  tool({ name, description: name, effect: "read", run, ...options });
 
 describe("a tenant's tools", () => {
   const tools = ["orders_find", "orders_list", "refund"].map((name) => toolOf(name));
-  const spec = agent("a").model("fake").tools(...tools).build();
+  const spec = agent("a")
+    .model("fake")
+    .tools(...tools)
+    .build();
 
   test.each([
     ["acme", { acme: ["orders_*"], "*": ["refund"] }, ["orders_find", "orders_list"]],
@@ -43,7 +48,9 @@ describe("parts", () => {
   test("pass from a tool Step to an agent Step", async () => {
     const model = new FakeModel([{ text: "A cat." }]);
     const s = await open(model, { tools: [toolOf("shoot", () => parts(picture))] });
-    const flow = workflow("w").tool("shot", "shoot").agent("look", agent("a").model("fake"), ({ steps }) => steps.shot);
+    const flow = workflow("w")
+      .tool("shot", "shoot")
+      .agent("look", agent("a").model("fake"), ({ steps }) => steps.shot);
     await s.ask(flow.build(), {});
     expect(model.requests[0].messages[0].parts).toEqual([picture]);
   });
@@ -54,7 +61,9 @@ describe("parts", () => {
     const spec = agent("a").model("fake").tools("shoot").build();
     await expect(s.ask(spec, broken)).rejects.toThrow("$parts.0.data: must be base64");
     const { runId } = await s.ask(spec, "Go.");
-    expect((await s.report(runId)).toolCalls).toMatchObject([{ outcome: "error", result: expect.stringContaining("base64") }]);
+    expect((await s.report(runId)).toolCalls).toMatchObject([
+      { outcome: "error", result: expect.stringContaining("base64") },
+    ]);
   });
 });
 

@@ -9,15 +9,13 @@ import type { Fields } from "./wire.js";
 export function responsesRequest(request: ModelRequest, origin: string, summary: string | undefined): string {
   const { temperature, topP, maxOutputTokens, reasoningEffort: effort } = request.settings;
   // Unless told otherwise the server makes a tool strict, and the model then fills in every optional argument.
-  const tools = request.tools
-    .map(flatToolOf)
-    .map(({ name, description, schema }) => ({
-      type: "function",
-      name,
-      description,
-      parameters: schema,
-      strict: false,
-    }));
+  const tools = request.tools.map(flatToolOf).map(({ name, description, schema }) => ({
+    type: "function",
+    name,
+    description,
+    parameters: schema,
+    strict: false,
+  }));
   const input = request.messages.flatMap((it) => (it.role === "assistant" ? saidIn(it, origin) : givenIn(it)));
   return stringifyJson({
     model: request.model,
