@@ -20,7 +20,7 @@ async function nextExecutor(runnel) {
 /** 100 Runs that keep writing, each with a reader. `disturb` is given what waits for all to get further. */
 async function underLoad(runnel, disturb) {
   let last = false;
-  const agent = runnel.agent(({ turn }) => (last ? DONE : { ...calls(["write", { turn }]), text: "…", delayMs: 300 }), {
+  const agent = runnel.agent(({ turn }) => (last ? DONE : { ...calls(["write", { turn }]), text: "…", delayMs: 700 }), {
     tools: ["write"],
     limits: { maxTurns: 1000 },
   });

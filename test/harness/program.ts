@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { THRIFTY_FLAGS } from "./flags.js";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -31,10 +32,14 @@ export class Program {
   /** Resolves with the match once it has printed `ready`. */
   start(ready = /serving on (\S+)\n/): Promise<RegExpExecArray> {
     const inherited = Object.entries(process.env).filter(([name]) => !OWN_SETTING.test(name));
-    const child = (this.#child = spawn("/bin/sh", ["-c", TETHERED, "sh", process.execPath, ...this.args], {
-      detached: true,
-      env: { ...Object.fromEntries(inherited), ...this.env },
-    }));
+    const child = (this.#child = spawn(
+      "/bin/sh",
+      ["-c", TETHERED, "sh", process.execPath, ...THRIFTY_FLAGS, ...this.args],
+      {
+        detached: true,
+        env: { ...Object.fromEntries(inherited), ...this.env },
+      },
+    ));
     this.exited = once(child, "close").then(([code, signal]) => code ?? signal);
     const from = this.output.length;
     return new Promise((resolve, reject) => {

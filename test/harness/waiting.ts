@@ -10,7 +10,7 @@ export function gate<Value = void>(): Promise<Value> & { open: (value: Value) =>
 
 /** The first truthy value that `look` gives. */
 export const until = <Value>(look: () => Value | Promise<Value>) =>
-  vi.waitUntil(look, { timeout: 50_000, interval: 20 });
+  vi.waitUntil(look, { timeout: 50_000, interval: 35 });
 
 export async function collect<Item>(items: AsyncIterable<Item>): Promise<Item[]> {
   const all: Item[] = [];

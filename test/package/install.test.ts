@@ -37,9 +37,11 @@ beforeAll(async () => {
 
 afterAll(folder.remove);
 
+/** Of this build. The install from a git URL shows that a fresh clone builds by itself. */
 async function packed(): Promise<string> {
-  const [{ filename }] = JSON.parse(await output(clone, "npm", "pack", "--json"));
-  return join(clone, filename);
+  const flags = ["--json", "--ignore-scripts", "--pack-destination", folder.path];
+  const [{ filename }] = JSON.parse(await output(ROOT, "npm", "pack", ...flags));
+  return join(folder.path, filename);
 }
 
 test.concurrent.for([

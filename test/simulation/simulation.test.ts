@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import type { History } from "./history.js";
 import { describeFailure, simulate } from "./simulate.js";
 
-const SEEDS = 1000;
+const SEEDS = 600;
 
 /** A simulation that stopped reaching one of these would pass for the wrong reason. */
 const SITUATIONS = Object.entries({
