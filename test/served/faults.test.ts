@@ -86,12 +86,15 @@ describe.runIf(WIRINGS.includes("five processes"))("served tools under faults", 
     const agent = runnel.agent([{ ...calls(write.name), stall }, DONE], { tools: [write.name] });
     const run = await agent.dispatch();
     await until(() => agent.requests.length);
+    // Its server has to reconnect after the freeze, and until then no Spec can name its tool.
+    const later = caller(runnel, write);
+    await later.publish();
     runnel.programs.gateway.freeze();
     stall.open();
     await until(() => agent.requests.length === 2);
     runnel.programs.gateway.thaw();
     expect((await run.settled()).toolCalls).toMatchObject([{ outcome: "unknown" }]);
-    await caller(runnel, write).run();
+    await later.run();
     expect(write.starts.filter(({ runId }) => runId === run.id)).toEqual([]);
   });
 
