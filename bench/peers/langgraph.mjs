@@ -26,5 +26,6 @@ export async function start({ databaseUrl }) {
     const { history } = await graph.invoke({ question, turns }, config);
     return history.at(-1).text;
   }
-  return { ask, stop: () => saver.end() };
+  // Its pool is still closing connections when it says that it has ended, and the server is stopped then.
+  return { ask, stop: () => (saver.pool.on("error", () => undefined), saver.end()) };
 }

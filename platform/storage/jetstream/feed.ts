@@ -10,6 +10,8 @@ const REOPEN_MS = 100;
 const REST_MS = 30;
 /** How long after a sign of another writer the consumer is kept on, since it would only be wanted again. */
 const COMPANY_MS = 10_000;
+/** So many Commits with no pause of `REST_MS` between them repay making the consumer again. */
+const BUSY_COMMITS = 12;
 const WARNING_INTERVAL_MS = 10_000;
 
 /** A tail's place in one stream. */
@@ -45,6 +47,8 @@ export class Feed {
   #stopListening: (() => void) | undefined;
   #lastWarning = -Infinity;
   #lastGap = -Infinity;
+  #lastAcknowledged = -Infinity;
+  #unpaused = 0;
 
   constructor(
     connection: Connection,
@@ -69,7 +73,7 @@ export class Feed {
 
   /**
    * Takes Commits at consecutive positions as the server acknowledges them, to this process or to one that passes them
-   * on. While batches come so and nobody else writes at all, the server need not send the same bytes back.
+   * on. While they come thick and fast and nobody else writes at all, the server need not send the same bytes back.
    */
   acknowledged(commits: StoredCommit[]): void {
     const shared = this.#shared;
@@ -80,8 +84,11 @@ export class Feed {
       this.#lastGap = performance.now();
       return this.#open(shared);
     }
+    const nowMs = performance.now();
+    this.#unpaused = commits.length + (nowMs - this.#lastAcknowledged < REST_MS ? this.#unpaused : 0);
+    this.#lastAcknowledged = nowMs;
     if (shared.resting) shared.reopening?.refresh();
-    else if (commits.length > 1 && performance.now() - this.#lastGap > COMPANY_MS) {
+    else if (this.#stream.atomic && this.#unpaused >= BUSY_COMMITS && nowMs - this.#lastGap > COMPANY_MS) {
       shared.resting = true;
       shared.consumer?.close();
       clearTimeout(shared.reopening);
